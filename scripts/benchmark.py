@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import USUAL, Workload, megabytes, milliseconds
+from measure import USUAL, Workload, megabytes, milliseconds, parse_shape
 lazy from matplotlib.figure import Figure
 
 type Shape = tuple[int, int, int]
@@ -71,11 +71,6 @@ def plot(results: Results, options: argparse.Namespace) -> None:
     panels[0].set_ylabel("MiB" if options.what == "memory" else "milliseconds")
     panels[0].legend()
     figure.savefig(options.plot, dpi=110)
-
-
-def parse_shape(text: str) -> Shape:
-    batch, width, length = map(int, text.split(","))
-    return batch, width, length
 
 
 def main() -> None:

@@ -69,28 +69,40 @@ class Workload:
         set_backend("auto" if self.contender == USUAL else self.contender)
 
 
-def milliseconds(workloads: Sequence[Workload]) -> list[float]:
-    """The median time of each, over alternating rounds after a warm-up."""
+def seconds_each(
+    calls: Sequence[Callable[[], object]], before: Callable[[int], None] = lambda _: None
+) -> list[float]:
+    """The median time of each call, over alternating rounds after a warm-up.
 
-    def timed(workload: Workload, call: Callable[[], object], count: int) -> float:
-        workload.choose_backend()
-        start = time.perf_counter()
+    `before` gets the index of the call whose turn has come.
+    """
+
+    def timed(index: int, count: int) -> float:
+        before(index)
+        call, start = calls[index], time.perf_counter()
         for _ in range(count):
             call()
-        if workload.device != "cpu":
+        if torch.cuda.is_initialized():
             torch.cuda.synchronize()
         return (time.perf_counter() - start) / count
 
-    entries = []
+    def calls_in_round(index: int) -> int:
+        seconds = timed(index, 1)
+        if seconds < 1:  # the first call may have compiled something or filled a cache
+            seconds = timed(index, 2)
+        return max(1, int(ROUND_SECONDS / seconds))
+
+    counts = [*map(calls_in_round, range(len(calls)))]
+    rounds = [[timed(*turn) for turn in enumerate(counts)] for _ in range(ROUNDS)]
+    return [*map(statistics.median, zip(*rounds, strict=True))]
+
+
+def milliseconds(workloads: Sequence[Workload]) -> list[float]:
+    calls = []
     for workload in workloads:
         workload.choose_backend()
-        call = workload.prepare()
-        seconds = timed(workload, call, 1)
-        if seconds < 1:  # the first call may have compiled something or filled a cache
-            seconds = timed(workload, call, 2)
-        entries.append((workload, call, max(1, int(ROUND_SECONDS / seconds))))
-    rounds = [[timed(*entry) for entry in entries] for _ in range(ROUNDS)]
-    return [1e3 * statistics.median(times) for times in zip(*rounds, strict=True)]
+        calls.append(workload.prepare())
+    return [1e3 * each for each in seconds_each(calls, lambda i: workloads[i].choose_backend())]
 
 
 def megabytes(workloads: Sequence[Workload]) -> list[float]:
@@ -112,3 +124,8 @@ def _growth(workload: Workload) -> float:
     before = peak()
     call()
     return (peak() - before) / 2**20
+
+
+def parse_shape(text: str) -> tuple[int, int, int]:
+    batch, width, length = map(int, text.split(","))
+    return batch, width, length

@@ -34,6 +34,12 @@ class Task(nn.Module):
     def prepare(self, splits: Splits) -> None:
         """Fit what has a closed form, before a new run's first step. Never read the test split."""
 
+    def calibrate(self, splits: Splits) -> None:
+        """Fit what only held-out data can tell, before each validation of a training run.
+
+        It may set buffers that evaluation alone reads. Never read the test split.
+        """
+
     def forward(self, batch: Batch) -> dict[str, Mean]:
         """The batch's metrics. Training minimises the one named "loss"."""
         raise NotImplementedError

@@ -260,6 +260,8 @@ class TaskModule(LightningModule):
         self._use_average(True)
         if not self.trainer.sanity_checking:
             self.position = self.position._replace(validation_due=True)
+            if self.trainer.state.fn == TrainerFn.FITTING:
+                self.task.calibrate(self.splits)
 
     @override
     def on_validation_end(self) -> None:

@@ -140,8 +140,8 @@ struct RecurrenceBackward {
     T *grad_u, *grad_state, *grad_system, *grad_skip;
 };
 
-// The default block's whole step for a small batch: a recurrence of length 1 with no mask, then
-// out = GLU(weight · GELU(y) + bias).
+// The default block's whole step for a small batch: a recurrence of length 1, then
+// out = GLU(weight · GELU(y) + bias). A masked row's output is for the caller to clear.
 template <class T>
 struct BlockStep {
     RecurrenceInputs<T> in;

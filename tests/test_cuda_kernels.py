@@ -245,5 +245,5 @@ def test_block_step(kernels, batch, width, channels, outputs):
     y, state = recurrence_truth(u[:, None], *system, torch.ones(batch, 1, dtype=torch.bool))
     truth = F.glu(F.linear(F.gelu(y.flatten(1)), weight, bias)), state
     results = [*map(kernels.blank, truth)]
-    kernels.module.block_step(*map(kernels.put, (u, *system, weight, bias)), *results)
+    kernels.module.block_step(*map(kernels.put, (u, *system, weight, bias)), *results, None)
     kernels.assert_close(results, truth)

@@ -6,9 +6,12 @@ import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from truth import assert_near
+from torch.autograd import forward_ad
+from truth import assert_matches_slow, assert_near
 
 from s4kit import S4Block, use_backend
+from s4kit.ops.continuous import Continuous
+from s4kit.ssm.dplr import untruncate
 
 both_modes = pytest.mark.parametrize("mode", ["dplr", "diag"])
 
@@ -17,7 +20,7 @@ VARIANTS = [
     {},
     {"l_max": 40, "rank": 2, "channels": 2, "n_ssm": 2, "dt_tie": False},
     {"l_max": 16, "bandlimit": 0.3, "gate": 2, "gate_act": "glu", "bottleneck": 2},
-    {"mode": "diag", "weight_norm": True},
+    {"mode": "diag", "weight_norm": True, "bottleneck": 2},
     {"mode": "diag", "disc": "bilinear", "activation": "glu", "final_act": None},
 ]
 
@@ -53,6 +56,33 @@ def test_the_fused_step_on_every_build(native, mode, batch):
     with use_backend("slow"):
         expected = copy.deepcopy(block).double()(x.double())
     assert_near(stepped(block.to(native.device), x.to(native.device))[0], expected)
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 64])
+@pytest.mark.parametrize("options", [{}, {"rank": 3, "channels": 2, "dt_tie": False}], ids=str)
+def test_the_true_C_matches_the_dense_solve(native, length, options):
+    ssm = S4Block(3, d_state=6, l_max=length, **options).ssm
+
+    def true_C(P, *parts):
+        return untruncate(Continuous(*parts), P, length)
+
+    dt, decay, frequency, B, C = ssm.continuous()
+    assert_matches_slow(
+        lambda P, dt, decay, frequency, C: true_C(P, dt, decay, frequency, B.detach().to(C), C),
+        [ssm.low_rank(), dt, decay, frequency, C],
+        torch.float64,
+        native.device,
+    )
+
+
+@pytest.mark.parametrize("view", ["forward", "step"])
+@torch.no_grad()
+def test_forward_mode_derivatives_are_not_dropped(view):
+    block, (x, tangent) = S4Block(4, d_state=8, l_max=8).double(), torch.randn(2, 2, 5, 4).double()
+    run = block if view == "forward" else lambda x: stepped(block, x)[0]
+    with forward_ad.dual_level():
+        slope = forward_ad.unpack_dual(run(forward_ad.make_dual(x, tangent))).tangent
+    assert_near(slope, (run(x + 1e-6 * tangent) - run(x - 1e-6 * tangent)) / 2e-6, 1e-6)
 
 
 @both_modes

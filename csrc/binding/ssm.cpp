@@ -200,12 +200,13 @@ void recurrence_backward(Object u_, Object state, Object system, Object skip, Ob
 }
 
 void block_step(Object u_, Object state, Object system, Object skip, Object weight, Object bias,
-                Object out_, Object next_state) {
+                Object out_, Object next_state, Object mask) {
     const Tensor u(u_, "x"), out(out_, "out");
     Call call(u);
     call.launch([&]<class T>(T) {
         auto in = recurrence_inputs<T>(call, u.size(0), 1, state, system, skip);
         in.u = call.data<T>(u, {in.batch, in.width});
+        if (!mask.is_none()) in.mask = call.data<bool>({mask, "mask"}, {in.batch});
         const Index outputs = out.size(1);
         return BlockStep<T>{in,
                             outputs,
@@ -230,7 +231,7 @@ void bind_ssm(nb::module_& module) {
     module.def("recurrence", recurrence, _, _, _, _, _, _, nb::arg("mask").none());
     module.def("recurrence_backward", recurrence_backward, _, _, _, _, _, _, _, _, _, _,
                nb::arg("mask").none());
-    module.def("block_step", block_step);
+    module.def("block_step", block_step, _, _, _, _, _, _, _, _, nb::arg("mask").none());
 }
 
 }  // namespace s4kit

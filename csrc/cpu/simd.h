@@ -6,6 +6,10 @@
 
 #include "../math/complex.h"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 namespace s4kit {
 
 template <class T, int bytes = S4KIT_VECTOR_BYTES>
@@ -38,10 +42,40 @@ S4KIT_INLINE void store(T* target, Vec<T> vector) {
     std::memcpy(target, &vector, sizeof vector);
 }
 
-// These touch only `count` elements where that is less than a vector. Other lanes load as zero.
+// The first `count` lanes, fewer than all. No other memory is touched, and other lanes load as zero.
+#if defined(__AVX512F__) && !defined(__SANITIZE_ADDRESS__)
 template <class T>
-S4KIT_INLINE Vec<T> load(const T* source, Index count) {
-    if (count >= lanes<T>) [[likely]] return load(source);
+S4KIT_INLINE __mmask16 first_words(Index count) {
+    return __mmask16((1u << count * (sizeof(T) / 4)) - 1);
+}
+
+template <class T>
+S4KIT_INLINE Vec<T> load_part(const T* source, Index count) {
+    return Vec<T>(_mm512_maskz_loadu_ps(first_words<T>(count), source));
+}
+
+template <class T>
+S4KIT_INLINE void store_part(T* target, Vec<T> vector, Index count) {
+    _mm512_mask_storeu_ps(target, first_words<T>(count), __m512(vector));
+}
+#elif defined(__AVX2__) && !defined(__SANITIZE_ADDRESS__)
+template <class T>
+S4KIT_INLINE __m256i first_words(Index count) {
+    return __m256i(Vec<int>{0, 1, 2, 3, 4, 5, 6, 7} < int(count * (sizeof(T) / 4)));
+}
+
+template <class T>
+S4KIT_INLINE Vec<T> load_part(const T* source, Index count) {
+    return Vec<T>(_mm256_maskload_ps(reinterpret_cast<const float*>(source), first_words<T>(count)));
+}
+
+template <class T>
+S4KIT_INLINE void store_part(T* target, Vec<T> vector, Index count) {
+    _mm256_maskstore_ps(reinterpret_cast<float*>(target), first_words<T>(count), __m256(vector));
+}
+#else  // also for AddressSanitizer, which does not see into masked instructions
+template <class T>
+S4KIT_INLINE Vec<T> load_part(const T* source, Index count) {
     T padded[lanes<T>] = {};
     S4KIT_UNROLL
     for (Index i = 0; i < lanes<T> - 1; ++i)
@@ -50,11 +84,23 @@ S4KIT_INLINE Vec<T> load(const T* source, Index count) {
 }
 
 template <class T>
-S4KIT_INLINE void store(T* target, Vec<T> vector, Index count) {
-    if (count >= lanes<T>) [[likely]] return store(target, vector);
+S4KIT_INLINE void store_part(T* target, Vec<T> vector, Index count) {
     S4KIT_UNROLL
     for (Index i = 0; i < lanes<T> - 1; ++i)
         if (i < count) target[i] = vector[i];
+}
+#endif
+
+template <class T>
+S4KIT_INLINE Vec<T> load(const T* source, Index count) {
+    if (count >= lanes<T>) [[likely]] return load(source);
+    return load_part(source, std::max<Index>(count, 0));
+}
+
+template <class T>
+S4KIT_INLINE void store(T* target, Vec<T> vector, Index count) {
+    if (count >= lanes<T>) [[likely]] return store(target, vector);
+    store_part(target, vector, std::max<Index>(count, 0));
 }
 
 // Calls body(column, count). Whole vectors get a constant count, so their loads need no test.

@@ -36,14 +36,17 @@ S4KIT_INLINE void step_feature(const RecurrenceInputs<T>& in, Index row, Index f
     const T u = in.u[row * in.width + feature];
     Feedback<V, R> s;
     for (int r = 0; r < R; ++r) s.at[r] = splat(dot(Rows<R>::q + r, state));
+    Complex<V> first{};  // read here, as a load just after a partial store would wait for it
     each_vector<T>(modes, [&](Index n, auto count) {
         const auto entry = [&](int i) { return read(system + i * 2 * modes, n, count); };
         const Complex<V> x = advance(entry, read(state, n, count), splat(u), s);
+        add_dot(first, entry(Rows<R>::c), x);
         store(next + n, x.re, count);
         store(next + modes + n, x.im, count);
     });
     for (Index c = 0; c < in.channels; ++c)
-        y[c * in.width] = dot(Rows<R>::c + c, next) + in.skip[c * in.width + feature] * u;
+        y[c * in.width] = (c ? dot(Rows<R>::c + c, next) : lane_sum(total(first))) +
+                          in.skip[c * in.width + feature] * u;
 }
 
 // Rows × Outputs gated outputs at once, so that each load feeds several multiply-adds.

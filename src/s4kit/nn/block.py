@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from s4kit.limits import MAX_LENGTH, MAX_WIDTH, at_most
 from s4kit.nn.activations import activation_named, inputs_per_output
 from s4kit.nn.dropout import Dropout
-from s4kit.ops.block_step import block_step, can_fuse_step
+from s4kit.ops.block_step import block_step, can_fuse_step, recurrence_step
 from s4kit.ops.mixing import mix
 from s4kit.ssm.diag import Diagonal
 from s4kit.ssm.dplr import DiagonalPlusLowRank
@@ -167,9 +167,9 @@ class S4Block(nn.Module):
         self, x: Tensor, state: Tensor | None, mask: Tensor | None = None, rate: float = 1.0
     ) -> tuple[Tensor, Tensor]:
         """Continue from `state` by one position: x is (batch, d_model) and the mask is (batch)."""
-        if mask is None and (result := self._fused_step(x, state, rate)):
-            return result
         _check_input(x, mask, "batch", self.d_model)
+        if state is not None and (result := self._fused_step(x, state, mask, rate)):
+            return result
         mask = None if mask is None else mask[:, None]
         y, state = self._scan(_without_padding(x[:, None], mask), state, mask, rate)
         return y[:, 0], state
@@ -208,18 +208,22 @@ class S4Block(nn.Module):
         return self._after(y, x, mask), state
 
     def _fused_step(
-        self, x: Tensor, state: Tensor | None, rate: float
+        self, x: Tensor, state: Tensor, mask: Tensor | None, rate: float
     ) -> tuple[Tensor, Tensor] | None:
-        """The default block's step in one native call, where that applies."""
-        if not self._has_default_tail or self.narrow is not None or state is None:
-            return None
-        ssm, output = self.ssm, self.output
+        """A step that goes straight to the kernels, where that applies."""
         if self.training and (self.drop.p or self.drop_kernel):
             return None
-        if output is None or not can_fuse_step(x, state, ssm.D, ssm.rank):
+        ssm, output = self.ssm, self.output
+        skip = ssm.D
+        if not can_fuse_step(x, state, skip, ssm.rank):
             return None
         ssm.require_causal()
-        return block_step(x, state, ssm.discrete(rate), ssm.D, output.weight, output.bias)
+        u, system = self._before(x), ssm.discrete(rate)
+        if self._has_default_tail and output is not None:
+            y, state = block_step(u, state, system, skip, mask, output)
+            return _without_padding(y, mask), state
+        y, state = recurrence_step(u, state, system, skip, mask)
+        return self._after(y, x, mask), state
 
     def _before(self, x: Tensor) -> Tensor:
         return x if self.narrow is None else self.narrow(x)

@@ -11,6 +11,7 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from s4kit.ops import extension
 lazy from s4kit.ops import probe
@@ -83,9 +84,14 @@ def backend_for(first: Tensor, *others: Tensor | None) -> str:
     return "slow" if is_transformed() else name
 
 
+def fuses(backend: str, rank: int) -> bool:
+    """Whether the backend has kernels for a system of this rank."""
+    return backend in NATIVE and rank <= extension.MAX_RANK
+
+
 def is_transformed() -> bool:
-    """Whether this runs under `torch.func`, whose transforms see through plain PyTorch alone."""
-    return torch._C._are_functorch_transforms_active()
+    """Whether this runs under `torch.func` or forward-mode AD, which see plain PyTorch alone."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def diagnose() -> list[Diagnosis]:

@@ -106,7 +106,9 @@ def differentiable[F: Callable[..., Any]](
     eager: Any = type(name, (torch.autograd.Function,), methods)
 
     def call(*args: Any) -> Any:
-        return operator(*args) if _needs_dispatcher(args) else eager.apply(*args)
+        if _needs_dispatcher(args):
+            return operator(*args)
+        return eager.apply(*args) if torch.is_grad_enabled() else _on_contiguous(launch, *args)
 
     def refuse(*_: Any) -> None:
         raise RuntimeError(f'the native {name} has no second derivative; use_backend("slow") has')

@@ -31,7 +31,7 @@ def recurrence(
     backend = backends.backend_for(u, state, system, skip, mask)
     if u.numel() == 0:
         return skip * u[:, :, None], state
-    if backend in backends.NATIVE and system.shape[1] - len(skip) <= 2 + 2 * extension.MAX_RANK:
+    if backends.fuses(backend, _rank(system, len(skip))):
         return _native(u, state, system, skip, mask)
     with no_autocast(u.device):
         if mask is not None:
@@ -44,8 +44,12 @@ def recurrence(
 
 def split_rows(system: Tensor, channels: int) -> tuple[Tensor, ...]:
     """δ, b, p, q and c, each (width, its rows, N)."""
-    rank = (system.shape[1] - 2 - channels) // 2
+    rank = _rank(system, channels)
     return tuple(system.split([1, 1, rank, rank, channels], 1))
+
+
+def _rank(system: Tensor, channels: int) -> int:
+    return (system.shape[1] - 2 - channels) // 2
 
 
 def transition(system: Tensor, channels: int) -> Tensor:

@@ -19,7 +19,7 @@ def dplr_spectrum(system: Continuous, P: Tensor, length: int) -> Tensor:
     P is (rank, width, modes, 2).
     """
     backend = backends.backend_for(P, *system)
-    if backend in backends.NATIVE and len(P) <= extension.MAX_RANK:
+    if backends.fuses(backend, len(P)):
         return _native(*system, P, length)
     with no_autocast(P.device):
         return _portable(system, from_pairs(P), length, backend)
@@ -61,7 +61,7 @@ def _launch(
     return spectrum
 
 
-def _launch_backward(
+def spectrum_gradients(
     dt: Tensor,
     decay: Tensor,
     frequency: Tensor,
@@ -75,4 +75,4 @@ def _launch_backward(
     return native_gradients(launch, (dt, decay, frequency, B, C, P), length, grad)
 
 
-_native = native.differentiable("dplr_spectrum", _launch, _allocate, _launch_backward, inputs=6)
+_native = native.differentiable("dplr_spectrum", _launch, _allocate, spectrum_gradients, inputs=6)

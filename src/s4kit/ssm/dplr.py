@@ -1,14 +1,25 @@
-"""S4: a state matrix that is diagonal plus low rank, A = Λ − P P*, under the bilinear rule."""
+"""S4: a state matrix that is diagonal plus low rank, A = Λ − P P* (Gu, Goel and Ré, 2022).
 
+1. The bilinear rule gives Ā = (I − dt·A/2)⁻¹ (I + dt·A/2) and B̄ = (I − dt·A/2)⁻¹ dt·B. The
+   recurrence x ← Āx + B̄u, y = Cx is then a convolution with K[l] = C Ā^l B̄.
+2. Where ω^L = 1, the first L taps have the generating function
+       K̂(ω) = Σ_l K[l]·ω^l = C̃ (I − ωĀ)⁻¹ B̄,   C̃ = C(I − Ā^L).
+3. Woodbury's identity turns that inverse into inverses of the diagonal Λ alone.
+4. Those are Cauchy sums over the modes. `ops/spectrum.py` has steps 3 and 4.
+5. K̂ is the DFT of K, so an inverse FFT gives the taps.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from s4kit.limits import MAX_RANK, at_most
-from s4kit.ops.backends import backend_for
+from s4kit.ops.backends import backend_for, fuses
 from s4kit.ops.continuous import Continuous, from_pairs
 from s4kit.ops.precision import at_least_single, back_to, precise
+from s4kit.ops.readout import native_readout
 from s4kit.ops.recurrence import recurrence, transition
 from s4kit.ops.spectrum import dplr_spectrum
 from s4kit.ssm.options import counting
@@ -19,7 +30,7 @@ IMPULSE_LENGTHS = {"cpu": float("inf"), "cuda": 4096}
 
 
 def discretise(system: Continuous, P: Tensor) -> Tensor:
-    """Ā = 2R − I and B̄ = R·dt·B, where R = (I − dt·A/2)⁻¹, as the rows that `recurrence` takes.
+    """Step 1, as `recurrence` takes it: Ā = 2R − I and B̄ = R·dt·B, where R = (I − dt·A/2)⁻¹.
 
     With E = 1 / (1 − dt·Λ/2), Woodbury's identity gives R = E − p·q / 2, where
         p = E·dt·P    and    q = (I + P* p / 2)⁻¹ P* E.
@@ -35,20 +46,36 @@ def discretise(system: Continuous, P: Tensor) -> Tensor:
     return pack_rows(dt * Lambda * E, B_bar, p, q, C)
 
 
-def retruncate(system: Continuous, P: Tensor, old: int, new: int) -> Tensor:
-    """C(I − Ā^new) from a `system.C` that holds C(I − Ā^old), in float64. Length 0 is plain C."""
-    system, P = system.apply(precise), precise(P)
-    if old == new:
+def truncate(system: Continuous, P: Tensor, length: int) -> Tensor:
+    """Step 2: C̃ = C(I − Ā^length)."""
+    return _on_dense_C(system, P, length, torch.matmul)
+
+
+def untruncate(system: Continuous, P: Tensor, length: int) -> Tensor:
+    """Step 2 undone: C = C̃(I − Ā^length)⁻¹, from a `system.C` that holds C̃."""
+    N = 2 * system.decay.shape[1]
+    is_cheaper = 0 < length <= 2 * N**2  # N·length operations against N³·log(length)
+    if is_cheaper and fuses(backend_for(P), len(P)):
+        return native_readout(system, P, length)
+    return _on_dense_C(system, P, length, lambda C, M: torch.linalg.solve_ex(M, C, left=False)[0])
+
+
+def _on_dense_C(
+    system: Continuous, P: Tensor, length: int, combine: Callable[[Tensor, Tensor], Tensor]
+) -> Tensor:
+    """combine(C, I − Ā^length) in real coordinates. Length 0 stands for no truncation."""
+    if not length:
         return system.C
-    A_bar = transition(discretise(system, P), len(system.C))
+    tail = torch.linalg.matrix_power(transition(discretise(system, P), len(system.C)), length)
     row = torch.cat([system.C[..., 0], -system.C[..., 1]], -1).transpose(0, 1)
-    if old:
-        tail = torch.linalg.matrix_power(A_bar, old)
-        row = torch.linalg.solve_ex(_identity_like(tail) - tail, row, left=False).result
-    if new:
-        row = row - row @ torch.linalg.matrix_power(A_bar, new)
-    real, imag = row.transpose(0, 1).chunk(2, -1)
+    real, imag = combine(row, _identity_like(tail) - tail).transpose(0, 1).chunk(2, -1)
     return torch.stack([real, -imag], -1)
+
+
+def cauchy_kernel(system: Continuous, P: Tensor, period: int, length: int) -> Tensor:
+    """Steps 3 to 5: K[l] for l < length ≤ period, from a `system.C` that holds C(I − Ā^period)."""
+    kernel: Tensor = torch.fft.irfft(dplr_spectrum(system, P, period), period)
+    return kernel if length == period else kernel[..., :length]
 
 
 def _identity_like(matrix: Tensor) -> Tensor:
@@ -89,7 +116,7 @@ class DiagonalPlusLowRank(StateSpace):
         if rate == 1 and length <= self.l_max:
             if self.D.is_cpu:
                 self._require_room_for_kernel(self.l_max)
-            return _from_spectrum(self.continuous(), self.low_rank(), self.l_max, length)
+            return cauchy_kernel(self.continuous(), self.low_rank(), self.l_max, length)
         like = at_least_single(self.D)
         if length <= IMPULSE_LENGTHS.get(backend_for(like), 0):
             impulse = like.new_zeros(1, length, self.width)
@@ -98,8 +125,8 @@ class DiagonalPlusLowRank(StateSpace):
             rows, no_skip = back_to(like, self._discrete(rate)), like.new_zeros(self.C.shape[:2])
             return recurrence(impulse, state, rows, no_skip)[0][0].permute(1, 2, 0).contiguous()
         system, P = self._untruncated(rate), self.low_rank()
-        truncated = system._replace(C=retruncate(system, P, 0, length))
-        return _from_spectrum(truncated.apply(lambda part: back_to(like, part)), P, length, length)
+        truncated = system._replace(C=truncate(system, precise(P), length))
+        return cauchy_kernel(truncated.apply(lambda part: back_to(like, part)), P, length, length)
 
     def _discrete(self, rate: float) -> Tensor:
         return discretise(self._untruncated(rate), precise(self.low_rank()))
@@ -107,14 +134,16 @@ class DiagonalPlusLowRank(StateSpace):
     def _untruncated(self, rate: float) -> Continuous:
         """The system with its true C, in float64."""
         system = self.continuous().apply(precise)
-        C = retruncate(system, self.low_rank(), self.l_max, 0)
+        C = untruncate(system, precise(self.low_rank()), self.l_max)
         return system._replace(dt=system.dt * rate, C=C)
 
     @torch.no_grad()
     def _retruncate_in_place(self, old: int, new: int) -> None:
         if old != new:
             system = self.continuous()._replace(C=self.C)  # band-limited modes keep their values
-            self.C.copy_(back_to(self.C, retruncate(system, self.low_rank(), old, new)))
+            system, P = system.apply(precise), precise(self.low_rank())
+            system = system._replace(C=untruncate(system, P, old))
+            self.C.copy_(back_to(self.C, truncate(system, P, new)))
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         super()._load_from_state_dict(state_dict, prefix, *args)
@@ -123,8 +152,3 @@ class DiagonalPlusLowRank(StateSpace):
             self.C.data = self.C.data.clone()  # with `assign=True`, it is the caller's tensor
             self._retruncate_in_place(stored, self.l_max)
             self.l_kernel = torch.full_like(self.l_kernel, self.l_max)
-
-
-def _from_spectrum(system: Continuous, P: Tensor, period: int, length: int) -> Tensor:
-    kernel: Tensor = torch.fft.irfft(dplr_spectrum(system, P, period), period)
-    return kernel if length == period else kernel[..., :length]

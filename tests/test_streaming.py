@@ -60,21 +60,19 @@ def test_the_fused_step_on_every_build(native, mode, batch):
 
 @pytest.mark.parametrize("length", [1, 2, 7, 64])
 @pytest.mark.parametrize("options", [{}, {"rank": 3, "channels": 2, "dt_tie": False}], ids=str)
-def test_the_true_C_matches_the_dense_solve(native, length, options):
+def test_untruncating_matches_the_dense_solve(native, length, options):
     ssm = S4Block(3, d_state=6, l_max=length, **options).ssm
-
-    def true_C(P, *parts):
-        return untruncate(Continuous(*parts), P, length)
-
     dt, decay, frequency, B, C = ssm.continuous()
+
+    def run(P, C, *modes):
+        return untruncate(Continuous(*modes, B.detach().to(C), C), P, length)
+
     assert_matches_slow(
-        lambda P, dt, decay, frequency, C: true_C(P, dt, decay, frequency, B.detach().to(C), C),
-        [ssm.low_rank(), dt, decay, frequency, C],
-        torch.float64,
-        native.device,
+        run, [ssm.low_rank(), C, dt, decay, frequency], torch.float64, native.device
     )
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
 @pytest.mark.parametrize("view", ["forward", "step"])
 @torch.no_grad()
 def test_forward_mode_derivatives_are_not_dropped(view):

@@ -48,7 +48,7 @@ def discretise(system: Continuous, P: Tensor) -> Tensor:
 
 def truncate(system: Continuous, P: Tensor, length: int) -> Tensor:
     """Step 2: C̃ = C(I − Ā^length)."""
-    return _on_dense_C(system, P, length, torch.matmul)
+    return _with_dense_tail(system, P, length, torch.matmul)
 
 
 def untruncate(system: Continuous, P: Tensor, length: int) -> Tensor:
@@ -57,10 +57,12 @@ def untruncate(system: Continuous, P: Tensor, length: int) -> Tensor:
     is_cheaper = 0 < length <= 2 * N**2  # N·length operations against N³·log(length)
     if is_cheaper and fuses(backend_for(P), len(P)):
         return native_readout(system, P, length)
-    return _on_dense_C(system, P, length, lambda C, M: torch.linalg.solve_ex(M, C, left=False)[0])
+    return _with_dense_tail(
+        system, P, length, lambda C, M: torch.linalg.solve_ex(M, C, left=False)[0]
+    )
 
 
-def _on_dense_C(
+def _with_dense_tail(
     system: Continuous, P: Tensor, length: int, combine: Callable[[Tensor, Tensor], Tensor]
 ) -> Tensor:
     """combine(C, I − Ā^length) in real coordinates. Length 0 stands for no truncation."""

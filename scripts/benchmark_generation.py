@@ -18,8 +18,9 @@ from usual import UsualBlock
 from s4kit import S4Block, generate
 from s4kit.distributions import CategoricalHead
 from s4kit.nn import Autoregressive, Sashimi, Schema, Stack
+from s4kit.nn.sampler import Sampler
 from s4kit.nn.symbols import SymbolTable
-from s4kit.tasks.sampling import Sampler, continuations
+from s4kit.tasks.sampling import continuations
 
 BACKBONES = {
     "stack, 4 × 64": partial(Stack, 64, 4, S4Block),
@@ -86,7 +87,7 @@ def speed() -> None:
 def flat() -> None:
     print("| Steps | µs a step | Peak memory, MiB |\n|---|---|---|")
     model = audio_model(Sashimi(64, 2, S4Block))
-    stretches = continuations(model, [torch.zeros(0)], None, Sampler(), [[0]])
+    stretches = continuations(model, [torch.arange(0)], None, Sampler(), [[0]], 10**6)
     done = next(stretches)[0].numel()
     while done < 100_000:
         start, before = time.perf_counter(), done

@@ -133,7 +133,9 @@ def layer_operations(layer: torch.nn.Module, length: int, stepped: bool) -> floa
     if isinstance(layer, S4Block):
         ssm = layer.ssm
         recurrence = ssm.d_state / 2 * (16 + 8 * ssm.rank)
-        total += ssm.width * (2 * FUNCTION + (recurrence if stepped else 10 * math.log2(2 * length)))
+        total += ssm.width * (
+            2 * FUNCTION + (recurrence if stepped else 10 * math.log2(2 * length))
+        )
     elif isinstance(layer, nn.Attention):
         total += (4 * layer.d_head + FUNCTION) * layer.n_heads * length / 2
     elif isinstance(layer, nn.LSTM):

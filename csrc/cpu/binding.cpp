@@ -134,29 +134,11 @@ void check(const Instruction& in, Index following, Index row_size, Index constan
     const auto [a, b, c] = in.size;
     for (Index field : {in.width, in.out, in.x, in.y, in.constants, a, b, c})
         require(field >= 0, "an instruction has a negative field");
-    const double width = double(in.width);  // sizes are reckoned where they cannot overflow
-    double x = width, y = 0, used = 0;
-    switch (in.operation) {
-        using enum Operation;
-        case add: case multiply: y = width; break;
-        case gelu: case silu: case sigmoid: break;
-        case glu: x = 2 * width; break;
-        case norm: used = 2 * width + 1; break;
-        case linear: x = a, used = (1 + (in.width - 1) / panel) * (1 + x) * panel; break;
-        case recur:
-            require(a > 0 && b <= max_rank && c > 0 && in.width % c == 0, "a system is malformed");
-            x = width / c, y = 2 * x * a, used = y * (2. + 2 * b + c) + width;
-            break;
-        case detour:
-            require(a > 0 && b <= following, "a detour is malformed");
-            y = 1 + 2 * width * a;
-            break;
-        case embed: require(a > 0, "a table is malformed"), x = 1, used = width * a; break;
-        case draw: require(width > 1, "a draw is malformed"), x = width - 1, y = used = 1; break;
-        default: require(false, "an instruction has an unknown operation");
-    }
-    require(width > 0 && in.out + width <= row_size && in.x + x <= row_size &&
-                in.y + y <= row_size && in.constants + used <= constants,
+    const Reach reach = reach_of(in, following);
+    require(in.width > 0 && reach.is_well_formed, "an instruction is malformed");
+    const double end = std::max(
+        {double(in.out) + in.width, in.x + reach.x, in.y + reach.y, reach.scratch_end});
+    require(end <= row_size && in.constants + reach.constants <= constants,
             "an instruction reaches outside its memory");
 }
 

@@ -14,10 +14,11 @@ from torch.testing import assert_close
 from s4kit import generate, use_backend
 from s4kit.data import Stream
 from s4kit.data.vocabulary import Vocabulary
+from s4kit.distributions import LogisticMixtureHead
 from s4kit.nn import LSTM, Attention, Schema, Stack
 from s4kit.nn.exporting import export_step
+from s4kit.nn.sampler import Sampler
 from s4kit.tasks import sampling
-from s4kit.tasks.sampling import Sampler
 
 from . import models
 from .models import IMAGES, LEVELS
@@ -47,6 +48,17 @@ def test_each_symbol_gets_its_share_of_the_draws(options, weights):
     assert not shares[expected == 0].any()
 
 
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [({"top_k": 2}, {1, 2, 4}), ({"top_p": 0.1}, {1, 2, 4}), ({"top_k": 1}, {1})],
+)
+def test_symbols_that_tie_are_kept_together(options, kept, main_backend):
+    model = models.model().requires_grad_(False).to(main_backend.device)
+    model.symbols.output.weight.zero_()
+    model.symbols.output.bias.copy_(torch.tensor([0, 1, 1, -torch.inf, 1, 0.9, 0]))
+    assert set(generate(model, 4, 20, **options).values.flatten().tolist()) == kept
+
+
 def test_samples_come_as_often_as_the_model_says():
     model = models.model("sashimi", Schema(channels=1, levels=2))
     every = torch.cartesian_prod(*[torch.arange(2)] * 4)
@@ -63,12 +75,12 @@ def test_unequal_prompts_are_continued_as_if_alone(backbone, top_k, main_backend
     model = models.model(backbone, IMAGES, conditional=True).double().to(main_backend.device)
     prompts = [torch.randint(LEVELS, (length,)) for length in (0, 11, 1, 6)]
     options = {"prompt": prompts, "label": ["b", "a"], "temperature": 0.7, "top_k": top_k}
-    samples = generate(model, l_sample=20, **options)
-    assert torch.equal(samples.values, generate(model, l_sample=20, n_batch=1, **options).values)
+    samples = generate(model, 6, 20, **options)
+    assert torch.equal(samples.values, generate(model, 6, 20, n_batch=1, **options).values)
 
-    labels = torch.tensor([1, 0, 1, 0], device=main_backend.device)
+    labels = torch.tensor([1, 0] * 3, device=main_backend.device)
     scores = model.log_prob(samples.values.to(labels.device), labels=labels).cpu()
-    for row, prompt in enumerate(prompts):
+    for row, prompt in enumerate(prompts + prompts[:2]):
         assert torch.equal(samples.values[row, : len(prompt)], prompt)
         assert_close(samples.log_likelihood[row], scores[row, len(prompt) :].sum())
 
@@ -87,6 +99,13 @@ def test_a_state_that_grows_is_neither_exported_nor_carried():
         export_step(task.model)
     with pytest.raises(ValueError, match="carry_state=true needs"):
         task(stream[stream.in_order(2)])
+
+
+def test_one_prompt_is_read_under_each_label():
+    model, prompt = models.model(schema=IMAGES, conditional=True).double(), torch.arange(5)
+    samples = generate(model, 4, prompt=prompt)
+    scores = model.log_prob(samples.values, labels=torch.tensor([0, 1, 0, 1]))
+    assert_close(samples.log_likelihood, scores[:, 5:].sum(1))
 
 
 def test_a_prompt_is_scanned_and_not_stepped(monkeypatch):
@@ -195,9 +214,11 @@ def test_a_request_that_makes_no_sense_is_refused(options, cause):
         generate(models.model(schema=IMAGES, conditional=True), **options)
 
 
-def test_a_broken_model_stops_generation():
-    model = models.model()
-    model.backbone.norm.weight.detach().fill_(torch.nan)
+@pytest.mark.parametrize("options", [{}, {"head": LogisticMixtureHead}])
+@pytest.mark.parametrize("output", [0, -1])
+def test_a_broken_model_stops_generation(options, output, main_backend):
+    model = models.model(**options).to(main_backend.device)
+    model.symbols.output.bias.detach()[output] = torch.nan
     with pytest.raises(FloatingPointError, match="not finite"):
         generate(model, 1, 5)
 

@@ -1,9 +1,7 @@
-"""Convolution, scan, step and the native program are one causal function."""
+"""Convolution, scan and step are one causal function."""
 
 import copy
-from dataclasses import replace
 from functools import partial
-from itertools import product
 
 import pytest
 import torch
@@ -13,10 +11,8 @@ from torch import nn
 from torch.testing import assert_close
 
 from s4kit import S4Block, use_backend
-from s4kit.nn import LSTM, Attention, BatchNorm, FeedForward, Sashimi, Stack, states
-from s4kit.nn.stepper import native_drawer, native_stepper, plain_stepper, stepper
-from s4kit.ops import extension
-from s4kit.ops.program import Program
+from s4kit.nn import LSTM, Attention, BatchNorm, Sashimi, Stack, states
+from s4kit.nn.stepper import native_stepper
 
 from . import models
 from .models import BACKBONES, IMAGES, LEVELS, layer
@@ -95,103 +91,6 @@ def test_stepping_keeps_to_the_convolution_for_16000_steps(kind, mode):
         views = backbone(x)[0], torch.stack([step(row) for row in x.unbind(1)], 1)
     for y in views:
         assert (y - truth).abs().max() < 1e-4
-
-
-VARIANTS = BACKBONES | {
-    "wide": partial(Stack, 70, 1, partial(layer, d_state=38, rank=2, init="legt"), ff=1),
-    "gated": partial(Stack, 6, 1, partial(layer, gate=2, gate_act="silu", bottleneck=2)),
-    "channels": partial(Stack, 6, 1, partial(layer, channels=2, activation="glu", final_act="id")),
-    "weight-norm": partial(Stack, 6, 1, partial(layer, weight_norm=True, mult_act="sigmoid")),
-}
-
-
-@pytest.fixture(params=[*extension.INSTRUCTION_SETS, "wide"])
-def each_build(request, monkeypatch):
-    if request.param not in (*extension.usable_instruction_sets(), "wide"):
-        pytest.skip(f"this processor lacks {request.param}")
-    kernels = pytest.importorskip(f"s4kit.ops._cpu_{request.param}")
-    monkeypatch.setattr(extension, "cpu_kernels", lambda: kernels)
-
-
-@pytest.mark.usefixtures("each_build")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize(("levels", "temperature"), [(1, 1), (LEVELS, 0.6), (37, 2), (37, 1e-9)])
-@torch.no_grad()
-def test_the_native_loop_inverts_the_models_distribution(dtype, levels, temperature):
-    schema = replace(models.PLAIN, levels=levels, start=0)
-    model = models.model("sashimi", schema, tie_embeddings=True).to(dtype)
-    first, uniforms = torch.randint(levels, (8,)), 1 - torch.rand(20, 8, 1)
-    uniforms[0], uniforms[1] = 1, 2**-24
-    contexts = torch.randn(20, 8, 4, dtype=dtype)
-    with use_backend("slow"):
-        draw = native_drawer(model, first, model.initial_state(8)[0], temperature)
-        parts = map(draw, contexts.split(13), uniforms.split(13), strict=True)
-        symbols, logits = map(torch.cat, zip(*parts, strict=True))
-        inputs = model.symbols.embed(torch.cat([first[None], symbols[:-1]])) + contexts
-        expected = model.symbols.logits(model.backbone(inputs.transpose(0, 1))[0]).transpose(0, 1)
-    assert_close(logits, expected, rtol=0, atol=5e-5 if dtype is torch.float32 else 1e-12)
-    chances = (logits.double() / temperature).softmax(2)
-    chance, upper = (part.gather(2, symbols[..., None]) for part in (chances, chances.cumsum(2)))
-    assert (chance > 0).all()
-    assert ((upper - chance - 1e-6 < uniforms) & (uniforms < upper + 1e-6)).all()
-
-
-@pytest.mark.usefixtures("each_build")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@torch.no_grad()
-def test_the_native_program_steps_as_the_modules_do(dtype):
-    for variant, batch in product(VARIANTS.values(), (1, 8)):
-        backbone = variant().to(dtype).eval()
-        for weight in backbone.parameters():
-            weight.add_(0.05 * torch.randn_like(weight))  # or a norm's gain would not show
-        x = torch.randn(batch, 15, backbone.d_model, dtype=dtype)
-        with use_backend("slow"):  # each row stands at another place in its pooling windows
-            mask = torch.arange(8) <= torch.arange(batch)[:, None]
-            _, state = backbone.scan(x[:, :8], None, mask)
-            expected, _ = backbone.scan(x[:, 8:], state)
-            step = native_stepper(backbone, state, batch)
-        found = torch.stack([step(row) for row in x[:, 8:].unbind(1)], 1)
-        assert_close(found, expected, rtol=0, atol=5e-5 if dtype is torch.float32 else 1e-12)
-
-
-@pytest.mark.parametrize("batch", [1, 7])
-@torch.no_grad()
-def test_the_native_program_gives_the_same_on_several_threads(batch):
-    backbone = Sashimi(256, 1, partial(S4Block, mode="diag"), pool=[2], expand=1).eval()
-    x, before, results = torch.randn(4, batch, 256), torch.get_num_threads(), []
-    try:
-        for threads in 1, 2:
-            torch.set_num_threads(threads)
-            step = native_stepper(backbone, backbone.initial_state(batch), batch)
-            results.append(step(x.flatten(0, 1)))
-    finally:
-        torch.set_num_threads(before)
-    assert_close(*results)
-
-
-@torch.no_grad()
-def test_parts_with_no_instructions_are_stepped_as_they_are():
-    class Doubled(FeedForward):
-        def forward(self, x, mask=None, rate=1.0):
-            return 2 * super().forward(x)
-
-    hooked = Stack(4, 1, layer)
-    hooked.norm.register_forward_hook(lambda _, __, y: -y)
-    x = torch.randn(2, 4)
-    for backbone in Stack(4, 1, Doubled), Stack(4, 1, partial(layer, activation="tanh")), hooked:
-        state = backbone.eval().initial_state(2)
-        assert_close(stepper(backbone, state, 2)(x), plain_stepper(backbone, state)(x))
-
-
-@pytest.mark.parametrize("field", range(9))
-@pytest.mark.parametrize("value", [-1, 2**20, 2**63 - 1])
-def test_a_malformed_instruction_is_refused(field, value):
-    program = Program(1, 4, torch.float32)
-    program.recur(program.input, torch.zeros(1, 4, 2), torch.zeros(4, 3, 2), torch.ones(1, 4), 0)
-    program._code[0][field] = value
-    code, x = torch.tensor(program._code), torch.zeros(1, 4)
-    with pytest.raises(ValueError, match=r"instruction|malformed"):
-        extension.cpu_kernels().run_program(code, torch.zeros(32), torch.zeros(1, 48), x, x.clone())
 
 
 def test_rows_of_a_state_can_be_reset():

@@ -65,6 +65,24 @@ class LSTM(_Baseline):
         self.output = nn.Linear(d_model * (1 + bidirectional), d_model)
 
     @override
+    def forward(self, x: Tensor, mask: Tensor | None = None, rate: float = 1.0) -> Tensor:
+        if mask is None or not x.is_cpu:
+            return super().forward(x, mask, rate)
+        # On a CPU, the backward pass of a packed sequence is several times slower.
+        x, weights = x.where(mask[..., None], 0), [*self.lstm.parameters()]
+        y = self._one_way(x, mask, weights[:4])
+        if self.bidirectional:
+            y = torch.cat([y, self._one_way(x.flip(1), mask.flip(1), weights[4:]).flip(1)], 2)
+        out: Tensor = self.output(y)
+        return out * mask[..., None]
+
+    def _one_way(self, x: Tensor, mask: Tensor, weights: Any) -> Tensor:
+        zeros = [x.new_zeros(1, len(x), x.shape[2])] * 2
+        x, _ = padded_on_the_right(x, mask)
+        y, *_ = torch.lstm(x, zeros, weights, True, 1, 0.0, self.training, False, True)
+        return _padded_as(mask, y)
+
+    @override
     def _empty(self, batch: int) -> State:
         zeros = self.output.weight.new_zeros(batch, 1 + self.bidirectional, self.lstm.hidden_size)
         return zeros, zeros
@@ -81,10 +99,15 @@ class LSTM(_Baseline):
         x, _ = padded_on_the_right(x.where(mask[..., None], 0), mask)
         y, after = self.lstm(pack_padded_sequence(x, lengths, True, enforce_sorted=False), before)
         y, _ = pad_packed_sequence(y, batch_first=True, total_length=x.shape[1])
-        y = self.output(y.take_along_dim((mask.cumsum(1) - 1).clamp(min=0)[..., None], 1))
+        y = self.output(_padded_as(mask, y))
         moved = mask.any(1)[:, None, None]
         pairs = zip(after, state, strict=True)
         return y * mask[..., None], tuple(a.transpose(0, 1).where(moved, b) for a, b in pairs)
+
+
+def _padded_as(mask: Tensor, y: Tensor) -> Tensor:
+    """Undo `padded_on_the_right`."""
+    return y.take_along_dim((mask.cumsum(1) - 1).clamp(min=0)[..., None], 1)
 
 
 class Attention(_Baseline):
@@ -112,7 +135,9 @@ class Attention(_Baseline):
         real, seen = torch.cat([state[2], own], 1), state[2].shape[1]
         parts = self.project(x.where(own[..., None], 0))
         q, k, v = rearrange(parts, "b l (part h d) -> part b h l d", part=3, h=self.n_heads)
-        q, k = _rotated(torch.stack([q, k]), rate * real.cumsum(1)[:, None, seen:])
+        cos, sin = (part.to(q) for part in self.turns(rate * real.cumsum(1)[:, None, seen:]))
+        first, second = torch.stack([q, k]).chunk(2, -1)
+        q, k = torch.cat([first * cos - second * sin, first * sin + second * cos], -1)
         k, v = torch.cat([state[0].to(k), k], 2), torch.cat([state[1].to(v), v], 2)
         allowed = None if mask is None and not seen else real[:, None, None]
         if allowed is not None and not self.bidirectional:
@@ -121,11 +146,9 @@ class Attention(_Baseline):
         y = F.scaled_dot_product_attention(q, k, v, allowed, is_causal=is_causal)
         return self.output(y.transpose(1, 2).flatten(2)) * own[..., None], (k, v, real)
 
-
-def _rotated(x: Tensor, positions: Tensor) -> Tensor:
-    """Turn each pair of features by an angle that grows with the position."""
-    first, second = x.chunk(2, -1)
-    pairs = first.shape[-1]
-    angles = positions[..., None] * 1e-4 ** (torch.arange(pairs, device=x.device) / pairs)
-    cos, sin = angles.cos().to(x), angles.sin().to(x)
-    return torch.cat([first * cos - second * sin, first * sin + second * cos], -1)
+    def turns(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """The cosine and the sine of the angle by which each pair of features turns there."""
+        pairs = self.d_head // 2
+        speeds = 1e-4 ** (torch.arange(pairs, device=positions.device) / pairs)
+        angles = positions[..., None] * speeds
+        return angles.cos(), angles.sin()

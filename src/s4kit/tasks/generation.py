@@ -16,9 +16,10 @@ from tqdm import tqdm
 
 from s4kit.limits import at_most, require_memory
 from s4kit.nn import Autoregressive, SequenceVAE
+from s4kit.nn.sampler import Sampler
 from s4kit.ssm.options import choose, counting
 from s4kit.tasks.media import Medium, Prompt
-from s4kit.tasks.sampling import Sampler, continuations
+from s4kit.tasks.sampling import continuations
 
 USUAL_COUNT, MAX_COUNT = 8, 2**20
 REPORT = "samples.json"

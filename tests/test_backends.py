@@ -128,7 +128,7 @@ def test_slow_loads_no_trainer_keops_or_extension():
 import sys, torch, s4kit
 with s4kit.use_backend("slow"):
     s4kit.S4Block(2, l_max=4)(torch.randn(1, 4, 2)).sum().backward()
-unwanted = "hydra", "pytorch_lightning", "pykeops", "s4kit.ops._c"
+unwanted = "hydra", "pytorch_lightning", "pykeops", "s4kit.ops._c", "torch._dynamo"
 print([name for name in sys.modules if name.startswith(unwanted)])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -3,7 +3,7 @@
 import logging
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -102,7 +102,13 @@ def diagnose() -> list[Diagnosis]:
     return [_diagnose(name, torch.device(device)) for name, device in pairs]
 
 
-@torch.compiler.assume_constant_result
+def constant_when_compiled[F: Callable[..., object]](function: F) -> F:
+    """`torch.compiler.assume_constant_result`, without the second that importing Dynamo takes."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
+@constant_when_compiled
 def _trusted(name: str, device: torch.device | str) -> str:
     return _resolve(name, device)
 

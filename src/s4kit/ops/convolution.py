@@ -34,7 +34,7 @@ def long_conv(u: Tensor, kernel: Tensor, skip: Tensor) -> Tensor:
     return torch.addcmul(torch.fft.irfft(spectrum, size)[..., :length].mT, skip, u).contiguous()
 
 
-@torch.compiler.assume_constant_result
+@backends.constant_when_compiled
 def _longest(dtype: torch.dtype, device: torch.device) -> int:
     """A GPU's shared memory limits the fused kernel. Longer inputs go through cuFFT."""
     return int(extension.cuda_kernels().max_conv_length(8 * dtype.itemsize, device.index))

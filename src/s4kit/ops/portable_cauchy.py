@@ -9,7 +9,7 @@ from torch import Tensor
 lazy from torch.utils.checkpoint import checkpoint
 
 from s4kit.ops.backends import is_transformed
-from s4kit.ops.keops import keops_cauchy
+lazy from s4kit.ops.keops import keops_cauchy
 
 PIECE = 2**21  # terms held at once
 

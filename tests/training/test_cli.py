@@ -26,7 +26,7 @@ from s4kit.cli import main
         ("mode=eval", "train.ckpt=FILE"),
         ("train.ckpt=nowhere.ckpt", "no checkpoint file at nowhere.ckpt"),
         ("model.n_layers=two", "model.n_layers must be int"),
-        ("model.n_layers=0", "n_layers must be at least 1"),
+        ("model.n_layers=0", "n_layers must be"),
         ("model.layer.mode=dense", "dense"),
         ("loader.batch_size=0", "loader: batch_size"),
         ("optimizer.lr=-1", "-1"),

@@ -13,7 +13,7 @@ from sklearn.metrics import confusion_matrix
 from torch.testing import assert_close
 
 import s4kit
-from s4kit.data import Labelled, Loader, Store, labelled
+from s4kit.data import Labelled, Loader, Store, describing
 from s4kit.data.audio import Sounds, read_audio
 from s4kit.data.examples import Ragged
 from s4kit.tasks.augmentation import Augmentation
@@ -121,7 +121,7 @@ def test_audio_is_resampled_and_mixed_down_whether_kept_or_read_lazily(tmp_path,
     tone(tmp_path / "b/3.ogg", 440)
     tone(tmp_path / ".hidden/4.wav", 440)
     kept = load(tmp_path)
-    monkeypatch.setattr(labelled, "KEPT_AUDIO_BYTES", 0)
+    monkeypatch.setattr(describing, "KEPT_AUDIO_BYTES", 0)
     lazy = pickle.loads(pickle.dumps(load(tmp_path)))
     assert isinstance(lazy.train.rows, Sounds)
     assert (kept.schema, rows_of(kept.train)) == (lazy.schema, rows_of(lazy.train))

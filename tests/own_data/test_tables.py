@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from s4kit.data.dates import Interval
+from s4kit.data.interval import Interval
 from s4kit.data.panel import Spelling, read_panel
 
 TIMES = pd.date_range("2024-01-11 22:00", periods=60, freq="h")

@@ -1,21 +1,21 @@
-"""The Long Range Arena, in its publishers' layouts. Its Image task is grey `CIFAR`."""
+"""The Long Range Arena's tasks on text, in their publishers' layouts."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
-lazy from PIL import Image
 
-from s4kit.data.audio_layouts import natural
-from s4kit.data.examples import Batch, Ragged, Splits, check_shares
+from s4kit.data.arena_files import missing, read_rows
+from s4kit.data.examples import Batch, Ragged, Splits, check_shares, shuffled_parts
 from s4kit.data.packed import read_archive
 from s4kit.data.store import Store
 from s4kit.data.tables import decoding
+from s4kit.data.vocabulary import CODE_POINTS, code_points
 from s4kit.nn import Schema
 from s4kit.ssm.options import counting
 
@@ -24,6 +24,7 @@ type Texts = list[tuple[str, int]]  # each with its label
 SPECIAL = PAD, UNKNOWN, END = "<pad>", "<unk>", "<eos>"
 # One character for each token of ListOps, so that it is read like any other text.
 OPERATORS = {"[MIN": "n", "[MAX": "x", "[MED": "d", "[SM": "s"}
+UNREAD = str.maketrans("", "", "() ")
 DIGITS = tuple(map(str, range(10)))
 
 
@@ -48,17 +49,17 @@ class _Characters:
         counts: Counter[int] = Counter()
         for start in range(0, len(parts[0]), 1000):
             text = "".join(text[: self.l_max - 1] for text, _ in parts[0][start : start + 1000])
-            found = np.bincount(_code_points(text))
+            found = np.bincount(code_points(text))
             counts.update({int(code): int(found[code]) for code in found.nonzero()[0]})
         codes = [code for code, count in counts.most_common() if count >= self.min_count]
         vocabulary = (*SPECIAL, *map(chr, codes))
         ids = np.full(
-            0x110000, SPECIAL.index(UNKNOWN), np.uint8 if len(vocabulary) <= 256 else np.int32
+            CODE_POINTS, SPECIAL.index(UNKNOWN), np.uint8 if len(vocabulary) <= 256 else np.int32
         )
         ids[codes] = range(len(SPECIAL), len(vocabulary))
 
         def row(text: str) -> Tensor:
-            values = ids[_code_points(text[: self.l_max - 1] + " ")]
+            values = ids[code_points(text[: self.l_max - 1] + " ")]
             values[-1] = SPECIAL.index(END)
             return torch.from_numpy(values[:, None])
 
@@ -90,10 +91,11 @@ class ListOps(_Characters):
 
     @staticmethod
     def _read(path: Path) -> Iterator[tuple[str, int]]:
-        for where, (written, target) in _rows(path, 2, "listops-1000 in lra_release.gz"):
-            if (source := written) == "Source":
+        for where, (written, target) in read_rows(path, 2, "listops-1000 in lra_release.gz"):
+            if written == "Source":
                 continue
-            for token, character in (OPERATORS | dict.fromkeys("() ", "")).items():
+            source = written.translate(UNREAD)
+            for token, character in OPERATORS.items():
                 source = source.replace(token, character)
             if target not in DIGITS or not re.fullmatch(r"[nxds\d\]]+", source):
                 raise ValueError(f"{where} is not a ListOps expression and its value")
@@ -122,15 +124,15 @@ class IMDB(_Characters):
             paths = (path for path in folder.rglob("*.txt") if review.fullmatch(path.as_posix()))
             files = {path.as_posix(): path.read_bytes() for path in paths}
         if not files:
-            raise _missing(archive, "ai.stanford.edu/~amaas/data/sentiment")
+            raise missing(archive, "ai.stanford.edu/~amaas/data/sentiment")
         parts: dict[str, Texts] = {"train": [], "test": []}
         for name in sorted(files):
             *_, split, label, _ = name.split("/")
             with decoding(folder / name):
                 parts[split].append((files[name].decode(), int(label == "pos")))
         count = len(parts["train"])
-        shares = _shuffled(count, self.seed, [count - round(count * self.val_split)])
-        train, val = ([parts["train"][index] for index in share] for share in shares)
+        shares = shuffled_parts(count, [round(count * self.val_split)], self.seed)
+        train, val = ([parts["train"][index] for index in share.tolist()] for share in shares)
         schema, examples = self._encode([train, val, parts["test"]], ("negative", "positive"))
         return Splits(schema, *examples)
 
@@ -163,7 +165,7 @@ class AAN(_Characters):
             papers: dict[str, int] = {}  # each is in many pairs, and is kept once
             rows = []
             path = folder / f"new_aan_pairs.{name}.tsv"
-            for where, (label, _, _, *texts) in _rows(path, 5, "tsv_data in lra_release.gz"):
+            for where, (label, _, _, *texts) in read_rows(path, 5, "tsv_data in lra_release.gz"):
                 if label not in ("0", "1", "0.0", "1.0"):
                     raise ValueError(f"{where} begins with {label[:20]!r}, not a label of 0 or 1")
                 members = [papers.setdefault(text[: self.l_max], len(papers)) for text in texts]
@@ -173,79 +175,3 @@ class AAN(_Characters):
         schema, examples = self._encode(parts, ("unrelated", "citation"))
         both = zip(examples, pairs, strict=True)
         return Splits(schema, *(Pairs(texts, rows[:, 1:], rows[:, 0]) for texts, rows in both))
-
-
-@dataclass(frozen=True)
-class Pictures:
-    """Rows that are read from grey image files each time that they are needed."""
-
-    paths: list[str]
-    side: int
-
-    def __getitem__(self, index: int, /) -> Tensor:
-        try:
-            with Image.open(self.paths[index]) as image:
-                if image.size != (self.side, self.side):
-                    raise OSError(f"its size is {image.size}, not {self.side} × {self.side}")
-                return torch.tensor(np.asarray(image.convert("L"))).view(-1, 1)
-        except (OSError, Image.DecompressionBombError) as error:
-            raise ValueError(f"cannot read {self.paths[index]}: {error}") from error
-
-
-@dataclass(frozen=True)
-class Pathfinder:
-    """Whether a dashed line joins two dots, split 80/10/10. A `resolution` of 128 is Path-X."""
-
-    resolution: int = 32
-    seed: int = 42  # of the split, which `train.seed` leaves alone
-    path: str | None = None
-
-    def load(self, store: Store) -> Splits:
-        side = counting("resolution", self.resolution)
-        folder = store.folder("pathfinder", self.path) / f"pathfinder{side}/curv_contour_length_14"
-        source = f"pathfinder{side} in lra_release.gz"
-        # Despite their names, the lists are text.
-        lists = sorted((folder / "metadata").glob("*.npy"), key=natural)
-        entries = []
-        for path in lists or [folder / "metadata" / "0.npy"]:
-            for where, cells in _rows(path, None, source):
-                if cells[3:4] not in (["0"], ["1"]):
-                    raise ValueError(f"{where} has no label of 0 or 1 as its fourth field")
-                entries.append((str(folder / cells[0] / cells[1]), int(cells[3])))
-        held = len(entries) // 10
-        parts = []
-        for share in _shuffled(len(entries), self.seed, [len(entries) - n * held for n in (2, 1)]):
-            pictures = Pictures([entries[index][0] for index in share], side)
-            labels = torch.tensor([entries[index][1] for index in share], dtype=torch.long)
-            parts.append(Ragged(pictures, torch.full_like(labels, side * side), labels))
-        schema = Schema(channels=1, length=side * side, levels=256, classes=("apart", "joined"))
-        return Splits(replace(schema, mean=(127.5,), std=(127.5,), image=(side, side)), *parts)
-
-
-def _rows(path: Path, width: int | None, source: str) -> Iterator[tuple[str, list[str]]]:
-    """Each line's place and its `width` cells between tabs, or else its words."""
-    if not path.is_file():
-        raise _missing(path, source)
-    with decoding(path), path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, 1):
-            where, cells = f"{path}, line {number}", line.strip().split("\t" if width else None)
-            if line.strip():
-                if width and len(cells) != width:
-                    raise ValueError(f"{where} has {len(cells)} cells between tabs, not {width}")
-                yield where, cells
-
-
-def _missing(path: Path, source: str) -> FileNotFoundError:
-    return FileNotFoundError(
-        f"there is no {path.absolute()}. It comes from {source}: put it there, or set data_dir or "
-        "dataset.path."
-    )
-
-
-def _shuffled(count: int, seed: int, cuts: list[int]) -> list[list[int]]:
-    order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
-    return [share.tolist() for share in order.tensor_split(cuts)]
-
-
-def _code_points(text: str) -> np.typing.NDArray[np.uint32]:
-    return np.frombuffer(text.encode("utf-32-le"), np.uint32)

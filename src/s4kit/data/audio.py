@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 lazy import soundfile
-lazy from scipy.signal import resample_poly
+lazy import soxr
 
 from s4kit.limits import require_memory
 from s4kit.nn import Schema
 from s4kit.ssm.options import choose
 
-SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"}
+SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".caf"}
+UNREADABLE = {".m4a", ".aac", ".amr", ".wma", ".webm", ".3gp", ".mp4"}  # as phones record
+CONVERT = "Convert such files first, as with: ffmpeg -i NAME.m4a NAME.wav"
 QUANTIZATIONS = ("mu-law", "linear")
 UNKNOWN_SIZE = 0x7FFF0000  # and above: what a recorder puts in the header of a stream
 
@@ -27,18 +30,23 @@ def read_audio(path: Path, rate: int | None, file: IO[bytes] | None = None) -> t
     with _opened(path, file) as sound:
         found = sound.samplerate
         require_memory(8 * sound.frames * sound.channels, f"reading {path}", "Cut it into parts.")
-        wave = torch.from_numpy(sound.read(dtype="float32", always_2d=True)).mean(1)
-    if not len(wave) or not wave.isfinite().all():
+        channels = sound.read(dtype="float32", always_2d=True).T
+    wave = sum(channels[1:], channels[0]) / len(channels)  # far faster than a mean along short rows
+    if not len(wave) or not np.isfinite(wave).all():
         raise ValueError(f"{path} holds {'NaN or infinity' if len(wave) else 'no sound'}")
-    if rate not in (None, found):
-        wave = torch.from_numpy(resample_poly(wave.numpy(), rate, found))
-    return wave, rate or found
+    if rate is not None and rate != found:
+        # soxr rounds the length, which would leave nothing of the shortest sounds.
+        padded = np.append(wave, np.zeros(found // rate + 1, np.float32))
+        wave = soxr.resample(padded, found, rate)[: Sound(path, len(wave), found).length(rate)]
+    return torch.from_numpy(wave), rate or found
 
 
 @contextmanager
 def _opened(path: Path, file: IO[bytes] | None = None) -> Iterator[Any]:
     if file is None and not path.is_file():
         raise FileNotFoundError(f"there is no audio file at {path.absolute()}")
+    if path.suffix.lower() in UNREADABLE:
+        raise ValueError(f"{path} is in a format that s4kit does not read. {CONVERT}")
     try:
         with soundfile.SoundFile(file or path) as sound:
             # The library reads a WAV that was cut short, and only notes it in its log.

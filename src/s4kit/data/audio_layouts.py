@@ -1,14 +1,17 @@
 """Finding audio files, with the labels and splits that their publishers gave them."""
 
 import io
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from s4kit.data.audio import SUFFIXES
+from s4kit.data.audio import CONVERT, SUFFIXES, UNREADABLE
 from s4kit.data.examples import TEST, TRAIN, VAL
 from s4kit.data.packed import read_archive
+
+log = logging.getLogger(__name__)
 
 LISTS = {"validation_list.txt": VAL, "testing_list.txt": TEST}
 
@@ -63,7 +66,24 @@ def natural(name: object) -> list[str | int]:
 
 def audio_files(folder: Path) -> list[Path]:
     """At any depth, apart from hidden folders."""
-    files: list[Path] = []
+    found = sorted(_visible_files(folder), key=natural)
+    files = list(filter(_is_audio, found))
+    if others := [path for path in found if path.suffix.lower() in UNREADABLE]:
+        converted = {path.with_suffix("") for path in files}
+        if left := [path for path in others if path.with_suffix("") not in converted]:
+            cause = f"s4kit does not read the format of {left[0]} ({len(left):,} in all). {CONVERT}"
+            if not files:
+                raise ValueError(cause)
+            log.warning("Some files are left out: %s", cause)
+    if not files:
+        raise FileNotFoundError(
+            f"there are no audio files in {folder.absolute()}. Put them there, or set data_dir or "
+            "dataset.path."
+        )
+    return files
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
     seen: set[Path] = set()
     for place, folders, names in folder.walk(follow_symlinks=True):
         if (real := place.resolve()) in seen:  # a link may lead back up
@@ -71,13 +91,7 @@ def audio_files(folder: Path) -> list[Path]:
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        files += filter(_is_audio, (place / name for name in names))
-    if files:
-        return sorted(files, key=natural)
-    raise FileNotFoundError(
-        f"there are no audio files in {folder.absolute()}. Put them there, or set data_dir or "
-        "dataset.path."
-    )
+        yield from (place / name for name in names if not name.startswith("."))
 
 
 def _is_audio(path: Path) -> bool:

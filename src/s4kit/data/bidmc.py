@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from s4kit.data.describing import split_up
 from s4kit.data.examples import TEST, TRAIN, VAL, Splits
-from s4kit.data.labelled import numeric_targets, split_up
+from s4kit.data.labelled import numeric_targets
 from s4kit.data.series_files import read_ts
 from s4kit.data.speech import seventy_fifteen_fifteen
 from s4kit.data.store import Store

@@ -1,9 +1,14 @@
-"""Dates however they are spelt, and the regular grid of steps that they lie on."""
+"""Dates however they are spelt.
+
+pandas parses them. First they are spelt so that it has nothing to guess: left alone, it would take
+the day first in some rows and the month in others, and make up a missing year.
+"""
 
 import re
 import warnings
-from dataclasses import dataclass
-from datetime import UTC, datetime, timezone
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, date, datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -11,9 +16,6 @@ from numpy.typing import NDArray
 lazy import pandas as pd
 
 from s4kit.data.tables import Table
-
-DAY, MONTH = 86400.0, 30.44  # in seconds; in days
-JITTER = 0.3  # how far from a whole number of steps two rows may be
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _LOOKS_LIKE_DATE = re.compile(
@@ -23,64 +25,7 @@ _LOOKS_LIKE_DATE = re.compile(
 )
 _CLOCK = re.compile(r"(?<![\d:+])\d\d?:\d\d")
 _DAY_AND_MONTH = re.compile(r"(?:[^\W\d]+\W+)?(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
-_TIME_NAME = re.compile(
-    r"t|ds|step|index|period|year|month|week|day|hour|epoch|unnamed 1|.*date(?!d).*|time.?(st.*)?"
-    r"|.*timestamp.*|time[\W_].*",
-    re.IGNORECASE,
-)
 _PACKED = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-
-
-def time_columns(table: Table, named: str | None, taken: list[str]) -> list[str]:
-    """What tells each row's time: nothing, one column, a date and a clock, or year, month, …"""
-    free = [name for name in table.frame.columns if name not in taken]
-    first = {name: _sample(table, name) for name in free}
-    clocks = [name for name in free if _mostly(_CLOCK.match, first[name])]
-    dates = [name for name in free if _mostly(_LOOKS_LIKE_DATE.search, first[name])]
-    if named is not None:
-        dates = [table.column(named)]
-    elif len(dates) > 1:
-        dates = [name for name in dates if _TIME_NAME.fullmatch(name)] or dates
-    if dates:
-        lacks_clock = not any(map(_CLOCK.search, first[dates[0]]))
-        return [dates[0], *(clocks[:1] if lacks_clock else ())]
-    lowered = {name.lower(): name for name in free}
-    if {"year", "month"} <= lowered.keys():
-        parts = "year", "month", "day", "hour", "minute"
-        return [lowered[part] for part in parts if part in lowered]
-    for name in filter(_TIME_NAME.fullmatch, free):
-        # Under a vague name such as day or time there may be a measurement.
-        is_plain = re.search(r"date|stamp|^(t|ds|step)$", name, re.IGNORECASE)
-        if is_plain or (table.holds_numbers(name) and _orders_rows(table, name)):
-            return [name, *(clock for clock in clocks[:1] if clock != name)]
-    first_name = table.frame.columns[0]
-    if first_name in free and len(table.frame.columns) > 1 and _counts(table.frame[first_name]):
-        return [first_name, *clocks[:1]]
-    return clocks[:1]
-
-
-def _orders_rows(table: Table, name: str) -> bool:
-    """Whether it only rises or only falls: in the whole file, or for each of a few names."""
-
-    def is_strict(changes: Any) -> bool:
-        return bool(len(changes) and ((changes > 0).all() or (changes < 0).all()))
-
-    values = pd.Series(table.numbers(name), table.frame.index)
-    labels = (column for _, column in table.frame.items() if column.dtype.kind not in "fiu")
-    return is_strict(values.dropna().diff().dropna()) or any(
-        is_strict(values.groupby(column).diff().dropna())
-        for column in labels
-        if column.nunique() <= len(column) / 3
-    )
-
-
-def _counts(column: Any) -> bool:
-    """Whether it goes one way, and nearly always by the same amount."""
-    if column.dtype.kind not in "fiu" or len(column) < 10:
-        return False
-    changes = np.diff(column.to_numpy(np.float64))
-    usual = np.median(changes)
-    return bool((changes * usual > 0).all() and np.isclose(changes, usual).mean() > 0.7)
 
 
 def read_times(table: Table, columns: list[str], day_first: bool | None) -> Any:
@@ -91,12 +36,12 @@ def read_times(table: Table, columns: list[str], day_first: bool | None) -> Any:
     if name.lower() == "year" and len(columns) > 1:
         parts = {"day": 1} | {column.lower(): _part(table, column) for column in columns}
         times = pd.to_datetime(pd.DataFrame(parts), errors="coerce")
-    elif table.holds_numbers(name) and not _mostly(_LOOKS_LIKE_DATE.search, _sample(table, name)):
+    elif table.holds_numbers(name) and not holds_dates(table, name):
         times = _from_numbers(table.numbers(name), name)
         if times.dtype.kind == "f":
             return times
         if len(columns) > 1:
-            times += _each(_clock, frame[columns[1]], "timedelta64[us]")
+            times += _clocks(frame[columns[1]])[0]
     else:
         cells = frame[name].astype("str")
         if len(columns) > 1:
@@ -114,13 +59,27 @@ def _part(table: Table, name: str) -> Any:
     return table.frame[name].str[:3].str.lower().map(numbers).to_numpy()
 
 
+def holds_dates(table: Table, name: str) -> bool:
+    return _mostly(_LOOKS_LIKE_DATE.search, table, name)
+
+
+def holds_clocks(table: Table, name: str) -> bool:
+    """Times of day, with no date."""
+    return _mostly(_CLOCK.match, table, name)
+
+
+def has_any_clock(table: Table, name: str) -> bool:
+    return any(map(_CLOCK.search, _sample(table, name)))
+
+
+def _mostly(test: Callable[[str], object], table: Table, name: str) -> bool:
+    cells = _sample(table, name)
+    return sum(bool(test(cell)) for cell in cells) > len(cells) / 2
+
+
 def _sample(table: Table, name: str) -> list[str]:
     column = table.frame[name]
     return [] if column.dtype.kind in "fiu" else column.iloc[:50].dropna().tolist()
-
-
-def _mostly(test: Any, cells: list[str]) -> bool:
-    return sum(bool(test(cell)) for cell in cells) > len(cells) / 2
 
 
 def _from_numbers(values: NDArray[np.float64], name: str) -> Any:
@@ -146,61 +105,51 @@ def _from_text(table: Table, name: str, cells: Any, day_first: bool | None) -> A
             return pd.to_datetime(cells, format="ISO8601")
         except ValueError:  # several offsets, or another spelling further down
             pass
-    # Days and times of day repeat, so each is read once, however long the file is.
-    cuts = [match.start() if (match := _CLOCK.search(cell)) else len(cell) for cell in cells]
-    days = pd.Series([cell[:cut] for cell, cut in zip(cells, cuts, strict=True)], dtype=object)
-    clocks = pd.Series([cell[cut:] for cell, cut in zip(cells, cuts, strict=True)], dtype=object)
-    pairs = [found for day in days.unique() if (found := _DAY_AND_MONTH.fullmatch(_bare(day)))]
-    proofs = sum(int(pair[1]) > 12 for pair in pairs), sum(int(pair[3]) > 12 for pair in pairs)
-    if any(proofs):
-        day_first = proofs[0] > proofs[1]
-    elif day_first is None and (unsure := [p[0] for p in pairs if int(p[1]) != int(p[3])]):
-        why = "is ambiguous: set dataset.day_first=true if the day comes first, else false"
-        table.refuse(name, days.str.contains(unsure[0], regex=False), why)
-    times = _each(lambda day: _day(_bare(day), bool(day_first)), days, "datetime64[us]")
-    times += _each(_clock, clocks, "timedelta64[us]")
-    offsets = _each(_offset, clocks, "timedelta64[us]")
-    if pd.isna(offsets).all() or pd.isna(times).any():
+    cuts = [match.start() if (match := _CLOCK.search(cell)) else None for cell in cells.tolist()]
+    pairs = list(zip(cells.tolist(), cuts, strict=True))
+    days = _days(table, name, [cell[:cut] for cell, cut in pairs], day_first)
+    clocks, offsets = _clocks(["" if cut is None else cell[cut:] for cell, cut in pairs])
+    times = days + clocks
+    if offsets.isna().all() or times.isna().any():
         return times
-    table.refuse(name, pd.isna(offsets), "has no offset from UTC, and other rows have one")
-    zone = pd.Timedelta(offsets[(times - offsets).argmax()]).to_pytimedelta()
-    return pd.DatetimeIndex(times - offsets).tz_localize(UTC).tz_convert(timezone(zone))
+    table.refuse(name, offsets.isna(), "has no offset from UTC, and other rows have one")
+    zone = timezone(offsets[(times - offsets).argmax()].to_pytimedelta())
+    return (times - offsets).tz_localize(UTC).tz_convert(zone)
 
 
-def _each(read: Any, cells: Any, dtype: str) -> NDArray[Any]:
-    """NaT where `read` finds nothing, or fails."""
-
-    def attempt(spelling: str) -> Any:
-        try:
-            return read(spelling)
-        except ValueError, OverflowError:
-            return None
-
-    codes, spellings = pd.factorize(cells)
+def _days(table: Table, name: str, cells: list[str], day_first: bool | None) -> Any:
+    """NaT for what is no date. Days repeat, so each spelling is read once."""
+    codes, spellings = pd.factorize(np.array(cells, object))
+    days = [re.sub(r"(?<=\d)T$|\s+at$", "", day.strip(" ,_")).strip(" ,.") for day in spellings]
+    pairs = list(map(_DAY_AND_MONTH.fullmatch, days))
+    first, second = (np.array([int(pair[at]) if pair else 0 for pair in pairs]) for at in (1, 3))
+    if max(first.max(), second.max()) > 12:
+        day_first = bool((first > 12).sum() > (second > 12).sum())
+    elif day_first is None:
+        why = "is ambiguous: set dataset.day_first=true if the day comes first, else false"
+        table.refuse(name, (first != second)[codes], why)
+    plain = pd.Series([_plain_day(day, bool(day_first)) for day in days], dtype=object)
+    is_iso = plain.str.fullmatch(r"\d{4}-\d\d-\d\d")
     with warnings.catch_warnings(action="ignore"):
-        return np.asarray(np.array([attempt(spelling) for spelling in spellings], dtype)[codes])
+        found = pd.to_datetime(plain.where(is_iso), format="%Y-%m-%d", errors="coerce")
+        others = pd.to_datetime(plain.mask(is_iso), format="mixed", errors="coerce")
+    return pd.DatetimeIndex(found.where(is_iso, others))[codes]
 
 
-def _bare(day: str) -> str:
-    return re.sub(r"(?<=\d)T$|\s+at$", "", day.strip(" ,_")).strip(" ,.")
-
-
-def _day(text: str, day_first: bool) -> datetime | None:
+def _plain_day(text: str, day_first: bool) -> str:
+    """With its year in full, and first where it is all numbers. Empty where it has no year."""
     if not text:  # a column of clock times alone
-        return datetime.fromisoformat("1970-01-01")
+        return "1970-01-01"
     if pair := _DAY_AND_MONTH.fullmatch(text):
         day, month = (pair[1], pair[3]) if day_first else (pair[3], pair[1])
-        text = f"{_year(pair[4])}-{int(month):02}-{int(day):02}"
-        return datetime.fromisoformat(text)
-    if short := re.fullmatch(r"(.*[a-z]{3}.*?\W)(\d\d)", text, re.IGNORECASE):
-        text = text if re.search(r"\d{4}", text) else f"{short[1]}{_year(short[2])}"
+        return f"{_year(pair[4])}-{int(month):02}-{int(day):02}"
+    if not re.search(r"\d{4}", text):
+        short = re.fullmatch(r"(.*[a-z]{3}.*?\W)(\d\d)", text, re.IGNORECASE)
+        return f"{short[1]}{_year(short[2])}" if short else ""
     if re.fullmatch(r"\d{4}-?W\d\d", text):
-        return datetime.fromisoformat(text)
-    if not re.search(r"\d{4}", text):  # a lenient parser would make up the year
-        return None
-    text = re.sub(r"^(Q\d)\W(\d{4})$", r"\2\1", re.sub(r"^(\d{4})\W(Q\d)$", r"\1\2", text))
-    found: datetime = pd.to_datetime(text, dayfirst=False).to_pydatetime()
-    return found
+        with suppress(ValueError):
+            return date.fromisoformat(text).isoformat()
+    return re.sub(r"^(Q\d)\W(\d{4})$", r"\2\1", re.sub(r"^(\d{4})\W(Q\d)$", r"\1\2", text))
 
 
 def _year(digits: str) -> int:
@@ -209,87 +158,15 @@ def _year(digits: str) -> int:
     return int(digits) if len(digits) == 4 else latest - (latest - int(digits)) % 100
 
 
-def _clock(text: str) -> Any:
-    moment = pd.Timestamp(f"2000-01-01 {text}").tz_localize(None)
-    return (moment - moment.normalize()).to_pytimedelta()
+def _clocks(cells: Any) -> tuple[Any, Any]:
+    """The times since midnight, and their offsets from UTC. NaT where there is none."""
 
+    def read(text: str) -> tuple[Any, Any]:
+        with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
+            moment = pd.Timestamp(f"2000-01-01 {text}")
+            return moment - moment.normalize(), moment.utcoffset()
+        return None, None
 
-def _offset(text: str) -> Any:
-    return pd.Timestamp(f"2000-01-01 {text}").utcoffset()
-
-
-@dataclass(frozen=True)
-class Interval:
-    """The time from one step to the next."""
-
-    count: float
-    unit: str  # second, month, business day, or number where the times are plain numbers
-
-    @classmethod
-    def of(cls, times: Any, follows: NDArray[np.bool_]) -> Interval:
-        """For sorted times. `follows` says which rows have one of their own series before them."""
-        unit = "number" if times.dtype.kind == "f" else "second"
-        gaps = np.diff(_positions(times, unit))[follows[1:]]
-        if not len(gaps):
-            return cls(1, unit)
-        sizes, counts = np.unique(gaps.round(6 if unit == "second" else 9), return_counts=True)
-        is_exact = counts.max() >= len(gaps) / 4
-        step = float(sizes[counts.argmax()]) if is_exact else float(f"{np.median(gaps):.2g}")
-        if unit == "second" and step >= 27 * DAY:
-            months = round(step / DAY / MONTH)
-            keeps_its_day = times.day.nunique() == 1 or times.is_month_end.all()
-            if keeps_its_day or ((gaps % step).any() and abs(step / DAY - months * MONTH) < 3):
-                return cls(months, "month")
-        if unit == "second" and step == DAY and gaps.max() > DAY and times.day_of_week.max() < 5:
-            return cls(1, "business day")
-        return cls(step, unit)
-
-    def steps(self, times: Any) -> NDArray[np.float64]:
-        """From each time to the next."""
-        return np.diff(_positions(times, self.unit)) / self.count
-
-    def after(self, last: Any, count: int, start: int = 1) -> Any:
-        """`count` times in a row, from `start` steps after `last`."""
-        ahead = np.arange(start, start + count)
-        if self.unit == "number":
-            return pd.Index(last + self.count * ahead)
-        if self.unit == "second":
-            return last + pd.to_timedelta(self.count * ahead, unit="s")
-        if self.unit == "business day":
-            return pd.bdate_range(last + pd.offsets.BDay(start), periods=count, normalize=False)
-        months = pd.offsets.MonthEnd if last.is_month_end else lambda n: pd.DateOffset(months=n)
-        return pd.DatetimeIndex([last + months(int(self.count * step)) for step in ahead])
-
-    @property
-    def season(self) -> int | None:
-        """The steps in the calendar's shortest cycle that holds several."""
-        if self.unit == "second":
-            cycles = (DAY, 7 * DAY, 364 * DAY)
-            return next(
-                (int(c // self.count) for c in cycles if c > self.count and not c % self.count),
-                None,
-            )
-        if self.unit == "month":
-            return int(12 // self.count) if not 12 % self.count else None
-        return 5 if self.unit == "business day" else None
-
-    def __str__(self) -> str:
-        count, unit = self.count, self.unit
-        for name, size in (
-            (("day", DAY), ("hour", 3600), ("minute", 60)) if unit == "second" else ()
-        ):
-            if not count % size:
-                count, unit = count / size, name
-                break
-        return f"{count:g}" if unit == "number" else f"{count:g} {unit}{'s' * (count != 1)}"
-
-
-def _positions(times: Any, unit: str) -> NDArray[np.float64]:
-    if unit == "number":
-        return np.asarray(times, np.float64)
-    if unit == "second":
-        return np.asarray((times - times[0]).total_seconds())
-    if unit == "month":
-        return np.asarray(12 * times.year + times.month, np.float64)
-    days = times.tz_localize(None).to_numpy().astype("datetime64[D]")
-    return np.asarray(np.busday_count(days[0], days), np.float64)
+    codes, spellings = pd.factorize(np.array(cells, object))
+    clocks, offsets = zip(*map(read, spellings), strict=True)
+    return pd.TimedeltaIndex(clocks)[codes], pd.TimedeltaIndex(offsets)[codes]

@@ -76,7 +76,7 @@ class Ragged:
 
     @classmethod
     def of(cls, rows: list[Tensor], targets: Tensor) -> Ragged:
-        lengths = [len(row) for row in rows]
+        lengths = [row.shape[0] for row in rows]
         packed = Packed(torch.cat(rows or [torch.empty(0)]), [0, *accumulate(lengths)])
         return cls(packed, torch.tensor(lengths, dtype=torch.long), targets)
 
@@ -90,10 +90,15 @@ class Ragged:
         return Batch(inputs, self.targets[indices], None if mask.all() else mask)
 
 
+def shuffled_parts(count: int, held: list[int], seed: int) -> tuple[Tensor, ...]:
+    """Indices drawn as by torch's `random_split`: the rest, and then parts of the `held` sizes."""
+    order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
+    return order.split_with_sizes([count - sum(held), *held])
+
+
 def hold_out(examples: InMemory, share: float, seed: int) -> tuple[InMemory, InMemory]:
     """A random split, whose second part has that share of the examples."""
-    shuffled = torch.randperm(len(examples), generator=torch.Generator().manual_seed(seed))
-    kept, held = shuffled.tensor_split([len(examples) - round(share * len(examples))])
+    kept, held = shuffled_parts(len(examples), [round(share * len(examples))], seed)
     return InMemory(*examples[kept][:3]), InMemory(*examples[held][:3])
 
 

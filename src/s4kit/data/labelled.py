@@ -2,10 +2,9 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,18 +13,17 @@ from torch import Tensor
 
 from s4kit.data.audio import Sound
 from s4kit.data.audio_layouts import natural
-from s4kit.data.collection import as_ragged, read_collection
-from s4kit.data.examples import TEST, TRAIN, VAL, Ragged, Splits, check_shares
+from s4kit.data.collection import read_collection
+from s4kit.data.describing import split_up
+from s4kit.data.examples import TEST, TRAIN, VAL, Splits, check_shares
+from s4kit.data.numerals import MISSING
 from s4kit.data.series_files import Example
 from s4kit.data.store import Store
-from s4kit.data.tables import MISSING
-from s4kit.limits import MEMORY
-from s4kit.nn import Schema
+from s4kit.data.tables import listed
 from s4kit.ssm.options import choose, counting
 
 FEWEST_TO_VALIDATE = 1000  # with fewer, the "best" checkpoint is mostly the luckiest
-KEPT_AUDIO_BYTES = min(2**31, MEMORY // 8)
-MEASURED_VALUES = 2**24  # about as many as the statistics are taken from
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +35,7 @@ class Labelled:
 
     path: str | None = None
     targets: str = "classes"  # or numbers
+    target: Any = None  # the columns of labels.csv to learn; None is all but that of the files
     val_split: float | None = None  # None is a tenth, or nothing where examples are few
     test_split: float = 0.2
     seed: int = 42  # of the split, which `train.seed` leaves alone
@@ -53,7 +52,9 @@ class Labelled:
         if self.path is None:
             raise ValueError("name the data to learn from: add dataset.path=PATH")
         path = store.folder("", self.path)
-        examples, target_names = read_collection(path, self.channels_first)
+        examples, target_names, fingerprint = read_collection(
+            path, self.channels_first, columns=listed(self.target)
+        )
         for example in examples:
             if not example.label or {"", "?", "nan", "NaN"} & set(example.label):
                 raise ValueError(f"{path}: example {example.name} has no label")
@@ -69,6 +70,7 @@ class Labelled:
             found.schema,
             channels_first=bool(self.channels_first),
             target_names=() if classes else target_names,
+            fingerprint=fingerprint,
         )
         return replace(found, schema=schema)
 
@@ -91,52 +93,6 @@ class Labelled:
         return splits
 
 
-def split_up(
-    examples: Sequence[Example],
-    targets: Tensor,
-    splits: Sequence[int] | NDArray[np.int64],
-    classes: tuple[str, ...],
-    rate: int | None = None,
-) -> Splits:
-    """Share out the examples, and describe those for training."""
-    sounds = [one.content for one in examples if isinstance(one.content, Sound)]
-    rate = (
-        (rate or Counter(sound.rate for sound in sounds).most_common(1)[0][0]) if sounds else None
-    )
-    keep = 4 * sum(sound.length(rate or 1) for sound in sounds) <= KEPT_AUDIO_BYTES
-    rows = [np.flatnonzero(np.equal(splits, split)).tolist() for split in (TRAIN, VAL, TEST)]
-    parts = [as_ragged([examples[i] for i in own], targets[own], rate, keep) for own in rows]
-    return Splits(describe(parts[TRAIN], classes, rate), *parts)
-
-
-def describe(train: Ragged, classes: tuple[str, ...], rate: int | None = None) -> Schema:
-    if not len(train):
-        raise ValueError("no example is left to train on: add more")
-    channels = train.rows[0].shape[1]
-    stride = math.ceil(int(train.lengths.sum()) * channels / MEASURED_VALUES)
-    rows = [train.rows[index].double() for index in range(0, len(train), stride)]
-    mean, std = moments(torch.cat(rows))
-    target_mean, target_std = ((), ()) if classes else moments(train.targets)
-    return Schema(
-        channels=channels,
-        length=int(train.lengths.max()),
-        classes=classes,
-        mean=mean,
-        std=std,
-        change_std=moments(torch.cat([row.diff(dim=0) for row in rows]))[1],
-        target_mean=target_mean,
-        target_std=target_std,
-        sample_rate=rate,
-    )
-
-
-def moments(values: Tensor) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Each column's mean and deviation. A constant column gets a deviation of 1."""
-    mean = values.double().mean(0)
-    std = (values - mean).square().mean(0).sqrt()
-    return tuple(mean.tolist()), tuple(std.where(std > 1e-9 * mean.abs(), 1).tolist())
-
-
 def _classes(path: Path, examples: list[Example]) -> tuple[tuple[str, ...], Tensor]:
     labels = [_one_label(path, example) for example in examples]
     distinct = set(labels)
@@ -152,12 +108,12 @@ def _classes(path: Path, examples: list[Example]) -> tuple[tuple[str, ...], Tens
             )
     classes = tuple(sorted(set(spelling.values()), key=lambda name: (natural(name), name)))
     if len(classes) < 2:
-        raise ValueError(f"{path} has only the class {classes[0]!r}, and needs two or more")
+        advice = (
+            f". Did you mean dataset.path={inner}?" if (inner := path / classes[0]).is_dir() else ""
+        )
+        raise ValueError(f"{path} has only the class {classes[0]!r}, and needs two or more{advice}")
     index = {name: place for place, name in enumerate(classes)}
     return classes, torch.tensor([index[spelling[label]] for label in labels])
-
-
-_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 def _one_label(path: Path, example: Example) -> str:
@@ -165,7 +121,12 @@ def _one_label(path: Path, example: Example) -> str:
         return example.label[0]
     hot = [index for index, cell in enumerate(example.label) if cell not in ("0", "0.0", "False")]
     if len(hot) != 1 or example.label[hot[0]] not in ("1", "1.0", "True"):
-        raise ValueError(f"{path}: example {example.name} has {len(example.label)} labels, not one")
+        advice = ". Choose the column with dataset.target=NAME." * isinstance(
+            example.content, Sound
+        )
+        raise ValueError(
+            f"{path}: example {example.name} has {len(example.label)} labels, not one{advice}"
+        )
     return str(hot[0])
 
 

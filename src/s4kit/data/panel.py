@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 lazy import pandas as pd
 
-from s4kit.data.dates import JITTER, Interval, read_times, time_columns
+from s4kit.data.dates import read_times
+from s4kit.data.interval import JITTER, Interval
 from s4kit.data.tables import Table, read_table
+from s4kit.data.time_columns import time_columns
 from s4kit.limits import require_memory
 from s4kit.ssm.options import choose
 
@@ -42,6 +44,7 @@ class Panel:
     values: Tensor  # float64 (rows, columns), NaN where missing; the targets come first
     targets: list[str]
     inputs: list[str]
+    ignored: list[str]  # columns of text that would otherwise have been taken
     edges: NDArray[np.int64]  # where each group starts, and where the last ends
     offsets: NDArray[np.int64]  # the step at which each starts, from the earliest's start
     ids: list[str]  # empty if the file has none
@@ -76,6 +79,8 @@ def read_panel(
     key = key or _id_column(table, times, [*timing, *taken])
     others = [name for name in table.frame if name not in (*taken, *timing, key)]
     spare = [name for name in others if table.holds_numbers(name) and name != "unnamed 1"]
+    takes_others = not targets or inputs is None
+    ignored = [name for name in others if takes_others and name not in (*spare, "unnamed 1")]
     targets, spare = (given[0], spare) if targets else (spare, [])
     inputs = spare if inputs is None else given[1]
     if not targets:
@@ -107,6 +112,7 @@ def read_panel(
         torch.from_numpy(values),
         list(targets),
         list(inputs),
+        ignored,
         edges,
         offsets,
         ids,
@@ -138,7 +144,9 @@ def _id_column(table: Table, times: Any, taken: list[str]) -> str | None:
 def _groups(table: Table, key: str, times: Any) -> tuple[NDArray[np.int64], list[str]]:
     """Each row's place among the sorted ids, and those ids."""
     table.refuse(key, table.frame[key].isna(), "needs the name of a series")
-    groups, names = pd.factorize(table.frame[key].astype("str").str.strip(), sort=True)
+    cells, spellings = pd.factorize(table.frame[key])
+    places, names = pd.factorize(spellings.astype("str").str.strip(), sort=True)
+    groups = places[cells]
     kinds, _ = pd.factorize(names.str.normalize("NFKC").str.casefold().str.rstrip("."))
     # Two spellings that never share a time are more likely one series than two.
     if kinds.max() < len(names) - 1 and (

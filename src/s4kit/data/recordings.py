@@ -7,6 +7,7 @@ from typing import override
 import torch
 from torch import Tensor
 
+from s4kit.data import fingerprints
 from s4kit.data.audio import Quantizer, read_audio
 from s4kit.data.audio_layouts import Recording, audio_files, spoken_digits, spoken_words
 from s4kit.data.examples import TRAIN, Examples, Ragged, Splits, check_shares
@@ -42,8 +43,10 @@ class _Recordings:
         quantizer = Quantizer(self.quantization, 2**self.bits, self.normalize)
         rate = self.sample_rate
         splits: list[list[tuple[Tensor, int]]] = [[], [], []]
+        listing = []
         for path, split, label, file in self._recordings(store):
             wave, rate = read_audio(path, rate, file)
+            listing.append((path.name, len(wave)))
             for index, part in (
                 enumerate(self._share_out(wave)) if split is None else [(split, wave)]
             ):
@@ -60,6 +63,7 @@ class _Recordings:
             sample_rate=rate,
             quantization=self.quantization,
             normalize=self.normalize,
+            fingerprint=fingerprints.of_listing(sorted(listing)),
         )
         return Splits(schema, *map(self._examples, splits))
 

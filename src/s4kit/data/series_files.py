@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,12 +15,15 @@ from torch import Tensor
 
 from s4kit.data.audio import Sound
 from s4kit.data.examples import TEST, TRAIN, VAL
-from s4kit.data.tables import MISSING, decoding, read_content
+from s4kit.data.numerals import MISSING
+from s4kit.data.tables import decoding, read_content
 from s4kit.limits import require_readable
 from s4kit.nn import Schema
 
 SPLIT_NAMES = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
 SPLIT_NAMES |= dict.fromkeys(("val", "valid", "validation", "dev"), VAL)
+_LABEL_NAMES = ("label", "class", "target", "y")
+_STAMPED = re.compile(r"\([^()]*,([^(),]*)\)")  # (time,value)
 
 
 class Example(NamedTuple):
@@ -27,6 +31,12 @@ class Example(NamedTuple):
     content: Tensor | Sound  # (length, channels), or a file not read yet
     label: tuple[str, ...]  # as written: a class, or a number for each target; empty if unknown
     split: int | None = None  # where the files decide it
+
+
+class Collection(NamedTuple):
+    examples: list[Example]
+    target_names: tuple[str, ...] = ()
+    fingerprint: str = ""
 
 
 def read_ts(path: Path) -> Iterator[Example]:
@@ -46,9 +56,7 @@ def read_ts(path: Path) -> Iterator[Example]:
     is_equal = header.get("@equallength", [""])[0].lower() == "true" and length.isdecimal()
     for index, (number, line) in enumerate(lines, 1):
         where = f"{path}, line {number}"
-        channels = (re.sub(r"\([^()]*,([^(),]*)\)", r"\1", line) if "(" in line else line).split(
-            ":"
-        )
+        channels = (_STAMPED.sub(r"\1", line) if "(" in line else line).split(":")
         label = (channels.pop().strip(),) if labelled else ()
         if not channels or (classes and label and label[0].lower() not in {*classes, "?"}):
             raise ValueError(f"{where} does not end with a colon and one of the header's labels")
@@ -98,8 +106,10 @@ def read_npz(path: Path, channels_first: bool | None, channels: int | None) -> I
                 f"{path}: lengths{part} needs one integer from 1 to {x.shape[1]} a row"
             )
         labels = y.reshape(len(y), -1 if y.size else 0).astype(str).tolist()
-        for index, (values, length, label) in enumerate(zip(x, lengths, labels, strict=True)):
-            content = _filled(values[:length], f"{path}: x{part}[{index}]")
+        contents = list(torch.from_numpy(x).unbind())
+        for index in np.flatnonzero((lengths < x.shape[1]) | ~np.isfinite(x).all((1, 2))):
+            contents[index] = _filled(x[index, : lengths[index]], f"{path}: x{part}[{index}]")
+        for index, (content, label) in enumerate(zip(contents, labels, strict=True)):
             yield Example(str(index + 1), content, tuple(label), split)
 
 
@@ -112,6 +122,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _numbers(cells: Sequence[str], where: str) -> NDArray[np.float32]:
+    with suppress(ValueError):
+        return _single(np.array(cells, np.float64))
     cells = ["nan" if (bare := cell.strip(' "')) in MISSING else bare for cell in cells]
     try:
         return _single(np.array(cells, np.float64))
@@ -147,9 +159,6 @@ def _is_header(cells: list[str]) -> bool:
     counting = [str(step) for step in range(len(names))]
     counts = names[1:] in (counting[1:], counting[:-1]) and names[0].lower() in _LABEL_NAMES
     return counts or all(re.match(r"[^\W\d]", name) and name not in MISSING for name in names)
-
-
-_LABEL_NAMES = ("label", "class", "target", "y")
 
 
 def _has_labels(rows: list[list[str]], trained: Schema) -> bool:

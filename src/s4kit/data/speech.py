@@ -8,8 +8,8 @@ lazy from sklearn.model_selection import train_test_split
 
 from s4kit.data.audio import Sound, read_audio
 from s4kit.data.audio_layouts import audio_files, spoken_digits, spoken_words
+from s4kit.data.describing import describe, split_up
 from s4kit.data.examples import TEST, TRAIN, VAL, Ragged, Splits
-from s4kit.data.labelled import describe, split_up
 from s4kit.data.series_files import Example
 from s4kit.data.store import Store
 from s4kit.ssm.options import counting

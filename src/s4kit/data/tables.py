@@ -1,14 +1,12 @@
 """CSV files as people save them: with any usual separator, title rows and spelling of numbers."""
 
-import csv
 import io
-import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import dropwhile, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 lazy import pandas as pd
 
+from s4kit.data.numerals import (
+    MISSING,
+    STARTS_AS_NUMBER,
+    as_numbers,
+    decimal_mark,
+    is_number,
+    undecorated,
+)
 from s4kit.data.packed import read_file
+from s4kit.data.table_layout import SAMPLE_LINES, find_header, find_separator
 from s4kit.ssm.options import choose
-
-SAMPLE_LINES = 500
-TITLE_ROWS = 30
-_ABSENT = "", "NA", "N/A", "NaN", "NaT", "<NA>", "null", "None", "missing", "?", "-", "--", "—", "."
-MISSING = {spell(word) for word in _ABSENT for spell in (str, str.lower, str.upper)} | {"#N/A"}
-
-_STARTS_AS_NUMBER = re.compile(r"[-+−($€£\s]*[.,]?\d")
-_DECORATION = r"[\s$€£¥%'’]"
-_WITH_COMMA = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?")
-_WITH_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -51,14 +48,14 @@ class Table:
         column = self.frame[name].dropna()
         if column.dtype.kind in "fiu" or column.empty:
             return not column.empty
-        cells = _plain(column.iloc[:: max(1, len(column) // SAMPLE_LINES)]).dropna()
-        return bool(len(cells)) and sum(map(_is_number, cells)) >= len(cells) / 2
+        cells = undecorated(column.iloc[:: max(1, len(column) // SAMPLE_LINES)]).dropna()
+        return bool(len(cells)) and sum(map(is_number, cells)) >= len(cells) / 2
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """NaN where a value is missing."""
         column = values = self.frame[name]
         if column.dtype.kind not in "fiu":
-            values = self._parse(name, _plain(column))
+            values = self._parse(name, undecorated(column))
         self.refuse(name, np.isinf(values), "is not a finite number")
         return np.asarray(values, np.float64)
 
@@ -73,16 +70,11 @@ class Table:
     def _parse(self, name: str, cells: Any) -> Any:
         codes, spellings = pd.factorize(cells)  # each spelling is looked at once
         spellings = spellings.tolist()
-        decimal = self.decimal or _decimal_mark(spellings)
+        decimal = self.decimal or decimal_mark(spellings)
         if decimal is None:
             unsure = cells.str.contains(r"^[-+]?\d+[.,]\d+$", na=False)
             self.refuse(name, unsure, "is ambiguous: set dataset.decimal to point or comma")
-        pattern, group = (_WITH_COMMA, ".") if decimal == "," else (_WITH_POINT, ",")
-        plain = [
-            text.replace(group, "").replace(",", ".") if pattern.fullmatch(text) else ""
-            for text in spellings
-        ]
-        values = np.append(pd.to_numeric(plain, errors="coerce"), np.nan)[codes]
+        values = np.append(as_numbers(spellings, decimal), np.nan)[codes]
         mark = "comma" if decimal == "," else "point"
         self.refuse(name, np.isnan(values) & (codes >= 0), f"is not a number with a decimal {mark}")
         return values
@@ -93,18 +85,18 @@ def read_table(path: Path, decimal: str | None = None, text: Collection[str] = (
     content = read_content(path)
     with decoding(path):
         lines = list(islice(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig"), SAMPLE_LINES))
-    separator, rows = _split(path, lines)
-    header_line, names = _header(path, rows)
+    separator, rows = find_separator(path, lines)
+    header_line, names = find_header(path, rows)
     body = [row for line, row in rows.items() if line > header_line]
     cells = [cell for row in body for cell in row]
-    mark = {"point": ".", "comma": ",", None: _decimal_mark(cells)}[decimal]
+    mark = {"point": ".", "comma": ",", None: decimal_mark(cells)}[decimal]
     if mark is None and separator == "," and not any("," in cell for cell in cells):
         mark = "."
 
     def is_text(index: int) -> bool:
         seen = [row[index] for row in body if row[index:] and row[index] not in MISSING]
         named = names[index].casefold() in {str(name).casefold() for name in text}
-        return named or (bool(seen) and not any(map(_STARTS_AS_NUMBER.match, seen)))
+        return named or (bool(seen) and not any(map(STARTS_AS_NUMBER.match, seen)))
 
     words = [index for index in range(len(names)) if is_text(index)]
     options = {
@@ -133,6 +125,13 @@ def read_table(path: Path, decimal: str | None = None, text: Collection[str] = (
     return Table(path, frame[~empty], mark, unclear, sorted(gaps))
 
 
+def listed(columns: Any) -> list[str] | None:
+    """A setting that names one column or several, whose names YAML may have read as numbers."""
+    if columns is None:
+        return None
+    return [str(name) for name in (columns if isinstance(columns, list | tuple) else [columns])]
+
+
 def read_content(path: Path) -> bytes:
     if not path.is_file():
         raise FileNotFoundError(f"there is no file at {path.absolute()}")
@@ -150,71 +149,6 @@ def decoding(path: Path) -> Iterator[None]:
         yield
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-
-
-def _split(path: Path, lines: list[str]) -> tuple[str, dict[int, list[str]]]:
-    """The separator, and the cells of each row that has any, by the line on which it ends."""
-
-    def rows(separator: str) -> dict[int, list[str]]:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        try:
-            found = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise ValueError(f"{path}, line {reader.line_num}: {error}") from error
-        return {line: row for line, row in found if any(row)}
-
-    for separator in "\t;|":  # before the comma, which may be a decimal mark
-        found = rows(separator)
-        if sum(len(row) > 1 for row in found.values()) > 0.6 * len(found):
-            return separator, found
-    found = rows(",")
-    texts = [",".join(row) for row in found.values()]
-    values = list(dropwhile(lambda text: "," not in text and not _is_number(text), texts))
-    if len(values) < len(texts) and all(_is_number(text) or text in MISSING for text in values):
-        return ";", rows(";")  # one column, whose commas are a part of its numbers
-    return ",", found
-
-
-def _header(path: Path, rows: dict[int, list[str]]) -> tuple[int, list[str]]:
-    """The line of the column names, or 0 if there is none, and a name for every cell of a row."""
-    if not rows:
-        raise ValueError(f"{path} has no data in its first {SAMPLE_LINES} lines")
-
-    def reach(row: list[str]) -> int:
-        return max(index + 1 for index, cell in enumerate(row) if cell)
-
-    def is_words(row: list[str]) -> bool:
-        return not any(map(_STARTS_AS_NUMBER.match, row))
-
-    width = Counter(map(reach, reversed(rows.values()))).most_common(1)[0][0]
-    full = [(n, row) for n, row in islice(rows.items(), TITLE_ROWS) if reach(row) >= width]
-    # A title is narrower than the table, unless the data's last columns are mostly empty.
-    widest = max((reach(row) for _, row in full), default=0)
-    named = [(n, row) for n, row in full if is_words(row) and reach(row) == widest]
-    if width == widest == 1:
-        named = [(n, row) for n, row in named if row[0] not in MISSING]
-        first_value = next((n for n, row in full if not is_words(row)), len(rows) + 1)
-        named = [(n, row) for n, row in named if n < first_value][-1:]
-    elif (
-        full
-        and not _STARTS_AS_NUMBER.match(full[0][1][0])
-        and (not named or named[0][0] > full[0][0] + 3)
-    ):
-        named = full[:1]  # some names are numbers, as in date,0,1,2
-    if named and not (full[0][0] == next(iter(rows)) and _STARTS_AS_NUMBER.match(full[0][1][0])):
-        line, names = named[0]
-    elif full and full[0][0] == next(iter(rows)):
-        line, names = 0, [f"column {index + 1}" for index in range(width)]
-    else:
-        raise ValueError(f"{path} has no row of column names above its data. Add one.")
-    for number, row in rows.items():
-        if line and number > line and reach(row) > len(names):
-            raise ValueError(
-                f"{path}, line {number}: {len(row)} cells, under {len(names)} column names. Put "
-                "quotes around cells that hold the separator."
-            )
-    longest = max(len(row) for number, row in rows.items() if number >= line)
-    return line, names + [""] * (longest - len(names))
 
 
 def _distinct(path: Path, names: list[str]) -> list[str]:
@@ -242,27 +176,3 @@ def _frame(path: Path, content: bytes, words: list[int], options: dict[str, Any]
             )
     except pd.errors.ParserError as error:
         raise ValueError(f"cannot read {path}: {str(error).rpartition('error: ')[2]}") from error
-
-
-def _plain(column: Any) -> Any:
-    """Text without spaces, units of money or per cent signs, and NaN where it says so."""
-    cells = column.astype("str").str.replace(_DECORATION, "", regex=True).str.replace("−", "-")
-    if cells.str.startswith("(").any():  # an accountant's minus
-        cells = cells.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    return cells.mask(cells.isin(MISSING))
-
-
-def _is_number(text: str) -> bool:
-    fits = _WITH_POINT.fullmatch(text) or _WITH_COMMA.fullmatch(text)
-    return bool(fits and _STARTS_AS_NUMBER.match(text))
-
-
-def _decimal_mark(cells: list[str]) -> str | None:
-    """The mark that most cells prove: 1,234 proves nothing, but 1,23 and 0,234 do."""
-    votes = Counter(
-        "," if _WITH_COMMA.fullmatch(cell) else "."
-        for cell in cells
-        if _is_number(cell)
-        and bool(_WITH_COMMA.fullmatch(cell)) != bool(_WITH_POINT.fullmatch(cell))
-    )
-    return votes.most_common(1)[0][0] if votes else None

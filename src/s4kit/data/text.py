@@ -1,10 +1,11 @@
 """Text to model: a file of your own, Tiny Shakespeare and WikiText."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import override
 
+from s4kit.data import fingerprints
 from s4kit.data.examples import Splits, check_shares
 from s4kit.data.packed import read_file
 from s4kit.data.store import Store
@@ -33,18 +34,23 @@ class _Corpus:
             raise ValueError(f"max_vocabulary must be at least 3, not {self.max_vocabulary}")
 
     def load(self, store: Store) -> Splits:
-        texts = self._texts(store)
+        files = self._files(store)
+        texts = self._share_out([read_text(file, any_bytes=self.unit == "byte") for file in files])
         # A held-out word may be unknown, but every character has to be scored as itself.
         known = "".join(texts) if self.unit == "character" else texts[0]
         vocabulary = Vocabulary.learn(known, self.unit, self.min_count, self.max_vocabulary)
         streams = [Stream(vocabulary.encode(text), self.length, self.carry_state) for text in texts]
         if not streams[0]:
             raise ValueError(f"the text is too short: no {self.unit} is left to train on")
-        return Splits(vocabulary.schema(self.length), *streams)
+        schema = vocabulary.schema(self.length)
+        return Splits(replace(schema, fingerprint=fingerprints.of_contents(files)), *streams)
 
-    def _texts(self, store: Store) -> list[str]:
-        """For training, validation and testing."""
+    def _files(self, store: Store) -> list[Path]:
         raise NotImplementedError
+
+    def _share_out(self, texts: list[str]) -> list[str]:
+        """From the files' texts to those for training, validation and testing."""
+        return texts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +65,8 @@ class TextFile(_Corpus):
         check_shares(self.val_split, self.test_split)
 
     @override
-    def _texts(self, store: Store) -> list[str]:
-        text = read_text(self._file(store), any_bytes=self.unit == "byte")
+    def _share_out(self, texts: list[str]) -> list[str]:
+        [text] = texts
         cuts = [
             int(len(text) * (1 - s)) for s in (self.val_split + self.test_split, self.test_split)
         ]
@@ -70,10 +76,11 @@ class TextFile(_Corpus):
                     cuts[index] += 1
         return [text[: cuts[0]], text[cuts[0] : cuts[1]], text[cuts[1] :]]
 
-    def _file(self, store: Store) -> Path:  # noqa: ARG002
+    @override
+    def _files(self, store: Store) -> list[Path]:
         if self.path is None:
             raise ValueError("name the text to learn from: add dataset.path=FILE")
-        return Path(self.path).expanduser()
+        return [store.folder("", self.path)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,13 +91,13 @@ class Shakespeare(TextFile):
     test_split: float = 0.0
 
     @override
-    def _file(self, store: Store) -> Path:
+    def _files(self, store: Store) -> list[Path]:
         folder = store.folder("tinyshakespeare", self.path)
         if folder.is_file():
-            return folder
+            return [folder]
         if not (folder / "input.txt").is_file():
             store.fetch(folder, SHAKESPEARE_URL, {"input.txt": SHAKESPEARE_CHECKSUM})
-        return folder / "input.txt"
+        return [folder / "input.txt"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,10 +108,9 @@ class WikiText(_Corpus):
     unit: str = "word"
 
     @override
-    def _texts(self, store: Store) -> list[str]:
+    def _files(self, store: Store) -> list[Path]:
         folder = store.folder(self.name, self.path)
-        files = [_split_file(folder, split) for split in ("train", "valid", "test")]
-        return [read_text(file, any_bytes=self.unit == "byte") for file in files]
+        return [_split_file(folder, split) for split in ("train", "valid", "test")]
 
 
 def _split_file(folder: Path, split: str) -> Path:

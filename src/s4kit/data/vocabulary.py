@@ -1,12 +1,15 @@
 """Between text and integers: by byte, character or word."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from s4kit.nn import Schema
@@ -14,6 +17,8 @@ from s4kit.ssm.options import choose
 
 UNITS = ("byte", "character", "word")
 END_OF_LINE, UNKNOWN = "<eos>", "<unk>"
+CODE_POINTS = sys.maxunicode + 1
+PIECE = 2**18  # characters that are worked on at once, which stay in cache
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Vocabulary:
         if choose("unit", unit, UNITS) == "byte":
             return cls(unit)
         if unit == "character":
-            return cls(unit, tuple(sorted(set(text))))
+            return cls(unit, _characters(text))
         counts = Counter(_words(text))
         common = (word for word, count in counts.most_common() if count >= min_count)
         return cls(unit, tuple(dict.fromkeys([END_OF_LINE, UNKNOWN, *common]))[:max_size])
@@ -56,15 +61,20 @@ class Vocabulary:
         """An unknown word becomes <unk>. An unknown character is an error."""
         if self.unit == "byte":
             return torch.tensor(np.frombuffer(text.encode(errors="surrogateescape"), np.uint8))
-        ids = self._ids
         if self.unit == "word":
-            return _tensor(ids.get(word, ids[UNKNOWN]) for word in _words(text))
-        if unknown := sorted(set(text) - ids.keys()):
+            ids = map(self._ids.get, _words(text), repeat(self._ids[UNKNOWN]))
+            return torch.from_numpy(np.fromiter(ids, np.int32))
+        table, values = np.full(CODE_POINTS, -1, np.int32), np.empty(len(text), np.int32)
+        table[code_points("".join(self.symbols))] = range(len(self.symbols))
+        for start in range(0, len(text), PIECE):
+            values[start : start + PIECE] = table.take(code_points(text[start : start + PIECE]))
+        if (values < 0).any():
+            unknown = sorted(set(text) - set(self.symbols))
             raise ValueError(
                 f"the model's vocabulary lacks {', '.join(map(repr, unknown[:10]))}. Leave them "
                 "out, or train with dataset.unit=byte, which takes any text."
             )
-        return _tensor(map(ids.__getitem__, text))
+        return torch.from_numpy(values)
 
     def decode(self, values: Tensor) -> str:
         if self.unit == "byte":
@@ -80,13 +90,19 @@ class Vocabulary:
         return {symbol: index for index, symbol in enumerate(self.symbols)}
 
 
+def code_points(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def _characters(text: str) -> tuple[str, ...]:
+    """Each one that occurs, sorted."""
+    occurs = np.zeros(CODE_POINTS, bool)
+    for start in range(0, len(text), PIECE):
+        occurs.put(code_points(text[start : start + PIECE]), True)
+    return tuple(map(chr, occurs.nonzero()[0]))
+
+
 def _words(text: str) -> Iterator[str]:
     *lines, unfinished = text.split("\n")
-    for line in lines:
-        yield from line.split()
-        yield END_OF_LINE
-    yield from unfinished.split()
-
-
-def _tensor(ids: Iterable[int]) -> Tensor:
-    return torch.from_numpy(np.fromiter(ids, np.int32))
+    ended = (f"{line} {END_OF_LINE}" for line in lines)
+    return chain.from_iterable(map(str.split, chain(ended, [unfinished])))

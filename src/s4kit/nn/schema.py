@@ -32,6 +32,7 @@ class Schema:
     normalize: bool = False  # whether each clip was first stretched to the whole range
     unit: str | None = None  # set for text: byte, character or word
     vocabulary: tuple[str, ...] = ()
+    fingerprint: str = field(default="", compare=False)  # of files that a user may edit
     horizon: int = 0  # set for forecasts, whose `length` is the steps of the past
     timing: dict[str, Any] = field(default_factory=dict, hash=False)  # their `Timing`'s fields
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 lazy from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from s4kit.data.dates import Interval
+from s4kit.data.interval import Interval
 from s4kit.data.panel import Panel, Spelling, read_panel
 from s4kit.data.windows import Windows, group_moments, with_calendar
 from s4kit.nn import Forecaster

@@ -14,7 +14,7 @@ val_windows: 4000  # at most about this many are scored; null is all
 test_windows: 50000
 # What a file may leave open.
 date: null  # the column of times
-id: null  # the column that says which series a row belongs to
+id: null  # the column that says which series a row belongs to, or a list
 day_first: null  # for 01/02/2024
 decimal: null  # point or comma, for 1,234
 blank_rows: null  # skip or missing, in a file without dates

@@ -181,11 +181,13 @@ def test_only_the_latest_rows_matter_in_any_order_and_spelling(shop, predict, tm
 def test_each_id_is_forecast_from_its_own_end(shop, predict, tmp_path):
     run, path = shop
     frame = pd.read_csv(path)
-    parts = {"new": frame[-2:], "old": frame[:-1], "same": frame}
-    pd.concat(parts, names=["shop"]).reset_index(0).to_csv(tmp_path / "new.csv", index=False)
-    new, old, same = np.split(np.array(predict(run, tmp_path / "new.csv")), 3)
+    parts = {("new", "pen"): frame[-2:], ("old", "ink"): frame[:-1], ("old", "pen"): frame}
+    pd.concat(parts, names=["shop", "item"]).reset_index([0, 1]).to_csv(
+        tmp_path / "new.csv", index=False
+    )
+    new, old, same = np.split(np.array(predict(run, tmp_path / "new.csv", "id=[shop,item]")), 3)
     assert [part[0]["day"] for part in (old, same)] == ["2022-12-01", "2022-12-02"]
-    assert (new[0]["shop"], new[0]["forecast"]) == ("new", "")
+    assert (new[0]["shop"], new[0]["item"], new[0]["forecast"]) == ("new", "pen", "")
     assert_allclose([float(row["forecast"]) for row in old], 1e6 + np.roll(WEEK, 1), atol=3, rtol=0)
 
 

@@ -145,6 +145,79 @@ def test_audio_may_be_split_by_folders_and_labelled_by_a_list(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "files", [("a/1.wav", "b/é.wav"), ("1.wav", "e\u0301.wav"), ("1", "./b/é")]
+)
+def test_a_list_may_name_its_files_briefly_and_in_any_column(tmp_path, files):
+    for name in "a/1.wav", "b/é.wav":
+        tone(tmp_path / name, 440)
+    listed = ",who,file,kind\n0,x,{},wet\xa0dog\n1,y,{},cat\n".format(*files)
+    (tmp_path / "labels.csv").write_text(listed)
+    with pytest.raises(ValueError, match=r"2 labels, not one.*dataset\.target"):
+        load(tmp_path)
+    splits = load(tmp_path, target="kind")
+    assert (splits.schema.classes, splits.train.targets.tolist()) == (("cat", "wet dog"), [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("names", "listed", "cause"),
+    [
+        ("train/a/1 train/b/2 test/a/3 new/4", None, "new/4.wav is outside the folders"),
+        ("all/a/1 all/b/2", None, "Did you mean dataset.path=.*all"),
+        ("a/1 b/1", "file,kind\n1.wav,x\nb/1.wav,y", "line 2: '1.wav' .* does not name one"),
+        ("a b", "a.wav,x\nb.wav,y", "needs a first row of column names"),
+        (
+            "a b c d e f g h i j",
+            "file,kind\na,Dog\n" + "".join(f"{name},dog\n" for name in "bcdefghij"),
+            "line 2: 'Dog' .* another case",
+        ),
+    ],
+)
+def test_a_doubtful_folder_is_refused(tmp_path, names, listed, cause):
+    for name in names.split():
+        tone(tmp_path / f"{name}.wav", 440)
+    if listed:
+        (tmp_path / "labels.csv").write_text(listed)
+    with pytest.raises(ValueError, match=cause):
+        load(tmp_path)
+
+
+def test_a_phones_recordings_are_not_passed_over_in_silence(tmp_path, caplog):
+    (tmp_path / "memo.m4a").write_bytes(b"....ftypM4A ")
+    with pytest.raises(ValueError, match=r"memo\.m4a .* ffmpeg"):
+        load(tmp_path)
+    for name in "a/1.wav", "b/2.wav":
+        tone(tmp_path / name, 440)
+    (tmp_path / "a/1.m4a").touch()  # the original of a file that was converted
+    load(tmp_path)
+    assert "memo.m4a (1 in all)" in caplog.text
+
+
+def test_statistics_are_those_of_all_values_and_of_changes_within_each_series(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(describing, "CACHED_VALUES", 40)
+    x = (1e4 + np.random.default_rng(0).normal(size=(11, 9, 2)).cumsum(0)).astype(np.float32)
+    np.savez(tmp_path / "t.npz", x=x, y=np.arange(11) % 2)
+    schema, x = load(tmp_path / "t.npz").schema, x.astype(float)
+    truth = x.mean((0, 1)), x.std((0, 1)), np.diff(x, axis=1).std((0, 1))
+    assert_allclose([schema.mean, schema.std, schema.change_std], truth, rtol=1e-10)
+
+
+def test_a_fingerprint_follows_the_data_and_not_its_place(tmp_path):
+    for name in "one/a/1.wav", "one/b/2.wav":
+        tone(tmp_path / name, 440)
+    (tmp_path / "one.tsv").write_text("a\t1\nb\t2\n")
+    before = [load(tmp_path / f"one{suffix}").schema.fingerprint for suffix in ("", ".tsv")]
+    moved = [
+        (tmp_path / f"one{suffix}").rename(tmp_path / f"two{suffix}") for suffix in ("", ".tsv")
+    ]
+    assert [load(path).schema.fingerprint for path in moved] == before
+    (tmp_path / "two/b").rename(tmp_path / "two/c")
+    moved[1].write_text("a\t1\nb\t3\n")
+    assert not {load(path).schema.fingerprint for path in moved} & set(before)
+
+
+@pytest.mark.parametrize(
     ("keep", "cause"), [(0, "it is empty"), (20, "as audio"), (44, "cut short"), (900, "cut short")]
 )
 def test_damaged_audio_is_named(tmp_path, keep, cause):

@@ -67,7 +67,7 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_a_table_reads_the_same_however_it_was_saved(read, name):
     panel = read(SAVED[name])
-    assert (panel.targets, panel.interval) == (["load", "heat"], Interval(3600, "second"))
+    assert (panel.columns.targets, panel.interval) == (["load", "heat"], Interval(3600, "second"))
     assert list(panel.times) == list(TIMES)
     assert_array_equal(panel.values, VALUES)
 
@@ -101,6 +101,9 @@ def changed(line, text, lines=CLEAN):
         (["t;x", "1;1,5", "2;2,5", "3;2.5"], "line 4: '2.5' .* with a decimal comma"),
         (["x", "1", "", "3"], "line 3: without dates, a blank row is ambiguous"),
         (["t,id,x", "1,a,1", "2,a,1", "3,A,1", "1,b,1", "2,b,1", "3,b,1"], "line 4: 'A' .* spelt"),
+        (["x", "#DIV/0!", "1", "2"], "line 2: '#DIV/0!' in column 'x' is not a number"),
+        (["x", "about 5", "1", "2"], "line 2: 'about 5' in column 'x' is not a number"),
+        (["t,store,x", *(f"{n // 3},{n % 3},1" for n in range(9))], "line 3: .* set dataset.id"),
         (["name,x", "a,1", "b,3", "Total,4"], "line 4: 'Total'"),
     ],
 )
@@ -126,6 +129,9 @@ def test_options_settle_what_is_ambiguous(read):
         ["x", "1.5", '""', "3"],
         ["Title", "x", "1,5", "NA", "3"],
         ["1.5", "NA", "3"],
+        ["0", "1.5", '""', "3.0"],
+        ["2m_temperature", "1.5", "NA", "3"],
+        ["Sales 2024", "1.5", "NA", "3"],
         ["step,x", "30,3", "10,1.5", "20,"],
         [",x", "0,1.5", "1,", "2,3"],
         ["Year,Month,x", "2024,1,3", "2023,12,", "2023,11,1.5"],
@@ -160,7 +166,7 @@ def test_rows_of_many_series_are_told_apart_by_their_id(read):
     rows = [f"{day},NA,{x}" for x, day in enumerate(days)]
     panel = read(["day,land,x", *rows, *(f"{day},DE,9" for day in days[1:])])
     assert (panel.ids, panel.edges.tolist(), panel.offsets.tolist()) == (
-        ["DE", "NA"],
+        [("DE",), ("NA",)],
         [0, 4, 9],
         [1, 0],
     )
@@ -169,7 +175,7 @@ def test_rows_of_many_series_are_told_apart_by_their_id(read):
 
 def test_a_count_that_each_series_repeats_is_their_time(read):
     panel = read(["day,shop,x", *(f"{day},{shop},{day}" for day in (3, 2, 1) for shop in "ab")])
-    assert (panel.ids, panel.values.flatten().tolist()) == (["a", "b"], [1, 2, 3, 1, 2, 3])
+    assert (panel.ids, panel.values.flatten().tolist()) == ([("a",), ("b",)], [1, 2, 3, 1, 2, 3])
 
 
 def test_a_spelling_far_down_a_long_file_is_still_noticed(read):
@@ -177,3 +183,30 @@ def test_a_spelling_far_down_a_long_file_is_still_noticed(read):
     assert read([*lines, "700;1,5"]).values[-1].item() == 1.5
     with pytest.raises(ValueError, match=r"line 702: '1.500' .* ambiguous"):
         read([*lines, "700;1.500"])
+
+
+@pytest.mark.parametrize(
+    ("lines", "names", "rows"),
+    [
+        (["0,1", "0.5,7", "1.5,8"], ["0", "1"], 2),
+        (["0,1", "5,7", "3,8"], ["column 1", "column 2"], 3),
+        (["10m wind,2m_heat", "5,7", "3,8"], ["10m wind", "2m_heat"], 2),
+        (["5 Jan 2024,7", "6 Jan 2024,8"], ["column 2"], 2),
+        (["Report", "", "Sales 2024", "5", "3"], ["Sales 2024"], 2),
+    ],
+)
+def test_a_first_row_with_digits_is_told_from_data(read, lines, names, rows):
+    panel = read(lines)
+    assert (panel.columns.targets, len(panel.values)) == (names, rows)
+
+
+@pytest.mark.parametrize("keys", [None, ["shop", "item"]])
+def test_several_columns_may_name_a_series(read, keys):
+    series = {("a", "pen"): 1, ("b", "ink"): 3, ("b", "pen"): 4, ("a", "ink"): 0}
+    rows = [
+        f"{t},{shop},{item},{shop}land,{x}" for t in (1, 2) for (shop, item), x in series.items()
+    ]
+    panel = read(["t,shop,item,land,x", *rows], id=keys)
+    assert (panel.columns.keys, panel.columns.ignored) == (["shop", "item"], ["land"])
+    assert panel.ids == sorted(series)
+    assert panel.values.flatten().tolist() == [0, 0, 1, 1, 3, 3, 4, 4]

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from torch import nn
@@ -19,7 +19,7 @@ from s4kit.training.checkpoints import load
 from s4kit.training.devices import accelerator_for, working_backend
 from s4kit.training.files import replacing
 
-SPELLING = [field.name for field in fields(Spelling)]
+SPELLING = [each.name for each in fields(Spelling)]
 SYNONYMS = {"dataset.path": "input", "output": "out"} | {f"dataset.{key}": key for key in SPELLING}
 
 
@@ -30,7 +30,7 @@ class Options:
     out: str = "predictions.csv"
     quantiles: str = "0.1,0.5,0.9"
     date: str = ""
-    id: str = ""
+    id: list[str] = field(default_factory=list)
     day_first: bool | None = None
     decimal: str = ""
     blank_rows: str = ""
@@ -69,7 +69,9 @@ def _predictions(model: nn.Module, source: Path, options: Options) -> Prediction
     shares = _shares(options.quantiles)
     match model:
         case Forecaster():
-            given = {key: value for key in SPELLING if (value := getattr(options, key)) != ""}
+            given = {
+                key: value for key in SPELLING if (value := getattr(options, key)) not in ("", [])
+            }
             return forecast(model, source, shares, Spelling(**given))
         case Regressor():
             return regress(model, source, shares)

@@ -10,13 +10,17 @@ def read_rows(path: Path, width: int | None, source: str) -> Iterator[tuple[str,
     """Each line's place and its `width` cells between tabs, or else its words."""
     if not path.is_file():
         raise missing(path, source)
+    is_empty = True
     with decoding(path), path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(file, 1):
             where, cells = f"{path}, line {number}", line.strip().split("\t" if width else None)
             if line.strip():
-                if width and len(cells) != width:
-                    raise ValueError(f"{where} has {len(cells)} cells between tabs, not {width}")
+                if width and (len(cells) != width or not all(cells)):
+                    raise ValueError(f"{where} does not have {width} filled cells between tabs")
+                is_empty = False
                 yield where, cells
+    if is_empty:
+        raise ValueError(f"{path} is empty. It comes from {source}: replace it.")
 
 
 def missing(path: Path, source: str) -> FileNotFoundError:

@@ -10,12 +10,13 @@ from s4kit.data.audio import Sound
 from s4kit.data.audio_layouts import LISTS, audio_files, listed_splits
 from s4kit.data.examples import TRAIN
 from s4kit.data.series_files import SPLIT_NAMES, Collection, Example
-from s4kit.data.tables import Table, read_table
+from s4kit.data.tables import INDEX, Table, read_table
 from s4kit.data.text import standard_form
 from s4kit.limits import at_most
 
 LABELS = "labels.csv"
 MAX_SECONDS = 120
+STRAY = 0.1
 
 type Labels = dict[str, tuple[str, ...]]  # by each file's path within the folder
 
@@ -87,15 +88,21 @@ def _listed_labels(
     table = read_table(path, text=read_table(path).frame.columns)
     spellings = _spellings(names)
     header = list(table.frame.columns)
-    if any(_plain(name) in spellings for name in header):
+    if any("." in name and _plain(name) in spellings for name in header):
         raise ValueError(f"{path} needs a first row of column names, such as file,label")
-    named = {name: table.frame[name].map(_plain, "ignore").map(spellings) for name in header}
-    key = max(header, key=lambda name: named[name].nunique())
+    named = {
+        name: table.frame[name].astype("str").map(_plain, "ignore").map(spellings)
+        for name in header
+    }
+    # A count of the rows may match files that are numbered, but it has no suffix.
+    key = max(
+        header, key=lambda name: (named[name].nunique(), "." in str(table.frame[name].iloc[0]))
+    )
     table.refuse(key, named[key].isna(), "does not name one audio file in this folder")
     table.refuse(key, named[key].duplicated(), "is listed twice")
     if unlisted := set(names) - set(named[key]):
         raise ValueError(f"{path} does not list {min(unlisted)}. Add it, or move the file away.")
-    others = [name for name in header if name not in (key, "unnamed 1")]  # that is pandas' index
+    others = [name for name in header if name not in (key, INDEX)]
     targets = tuple(map(table.column, columns) if columns else others)
     if not targets:
         raise ValueError(f"{path} needs a column of file names, and one for each target")
@@ -120,7 +127,10 @@ def _plain(name: str) -> str:
 
 
 def _labels(table: Table, name: str) -> Any:
-    cells = table.frame[name].str.strip().str.normalize("NFC")
+    cells = table.frame[name].str.normalize("NFC").str.replace(r"\s+", " ", regex=True).str.strip()
     table.refuse(name, cells.isna(), "needs a label")
+    if not table.holds_numbers(name):  # A and a may be two classes, but not if one is a stray
+        own, alike = (each.map(each.value_counts()) for each in (cells, cells.str.casefold()))
+        table.refuse(name, own <= STRAY * alike, "is a commoner label in another case. Mend it.")
     is_spelt_oddly = table.holds_numbers(name) and cells.str.contains(r"[^\d-]").any()
     return table.numbers(name).astype(str) if is_spelt_oddly else cells

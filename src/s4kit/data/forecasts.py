@@ -13,8 +13,9 @@ from torch import Tensor
 from s4kit.data import fingerprints
 from s4kit.data.examples import Splits, check_shares
 from s4kit.data.panel import Panel, Spelling, read_panel
+from s4kit.data.series_ids import id_text
 from s4kit.data.store import Store
-from s4kit.data.tables import listed
+from s4kit.data.tables import listed, shown
 from s4kit.data.windows import Ints, Windows, group_moments, usable_origins, with_calendar
 from s4kit.limits import at_most
 from s4kit.nn import Schema, Timing
@@ -72,12 +73,12 @@ class Forecasts(Spelling):
                 f"and it has {trained.max()}. Add rows, or shorten dataset.horizon."
             )
         moments = group_moments(values, starts, cuts[0])
-        for name, column in zip(panel.targets, moments[:, 0].T, strict=False):
+        for name, column in zip(panel.columns.targets, moments[:, 0].T, strict=False):
             if column.isnan().all():
                 raise ValueError(f"{path}: column {name!r} has no values in the part for training")
         longest = trained.argmax()
         season, lookback = self._scales(panel, values[starts[longest] : cuts[0][longest], 0])
-        targets = len(panel.targets)
+        targets = len(panel.columns.targets)
         known = values[:, :targets].isfinite().any(1).numpy()
 
         def windows(first: Ints, end: Ints, most: int | None) -> Windows:
@@ -97,17 +98,17 @@ class Forecasts(Spelling):
             season=season,
             interval=astuple(panel.interval) if panel.interval else None,
             calendar=self.calendar,
-            inputs=tuple(panel.inputs),
-            id=panel.columns.id,
+            inputs=tuple(panel.columns.inputs),
+            id=tuple(panel.columns.keys),
             date=panel.columns.date,
-            ids=tuple(panel.ids),
+            ids=tuple(map(id_text, panel.ids)),
             moments=tuple(moments.flatten().tolist()),
         )
         log.info("%s", _summary(panel, timing, lookback, horizon))
         schema = Schema(
             channels=values.shape[1],
             length=lookback,
-            target_names=tuple(panel.targets),
+            target_names=tuple(panel.columns.targets),
             horizon=horizon,
             timing=vars(timing),
             fingerprint=fingerprints.of_contents([path]),
@@ -166,12 +167,9 @@ def _strongest_period(series: Tensor) -> int:
 
 
 def _summary(panel: Panel, timing: Timing, lookback: int, horizon: int) -> str:
-    def shown(names: Sequence[str]) -> str:
-        return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
-
-    text = f"Forecasting {shown(panel.targets)}"
-    text += f" for each of {len(panel.ids):,} {timing.id}" if panel.ids else ""
-    text += f", with the help of {shown(panel.inputs)}" if panel.inputs else ""
-    text += f". Left out, as text: {shown(panel.ignored)}" if panel.ignored else ""
+    text = f"Forecasting {shown(panel.columns.targets)}"
+    text += f" for each of {len(panel.ids):,} {id_text(panel.columns.keys)}" if panel.ids else ""
+    text += f", with the help of {shown(panel.columns.inputs)}" if panel.columns.inputs else ""
+    text += f". Left out, as text: {shown(panel.columns.ignored)}" if panel.columns.ignored else ""
     step = f"A step is {panel.interval} of {timing.date!r}" if timing.date else "A step is a row"
     return f"{text}.\n{step}: {lookback} in, {horizon} out, {timing.season} in a season."

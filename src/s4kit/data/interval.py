@@ -26,7 +26,7 @@ class Interval:
         """For sorted times. `follows` says which rows have one of their own series before them."""
         unit = "number" if times.dtype.kind == "f" else "second"
         gaps = np.diff(_positions(times, unit))[follows[1:]]
-        if not len(gaps):
+        if not len(gaps := gaps[gaps > 0]):  # a time that comes twice is refused later
             return cls(1, unit)
         sizes, counts = np.unique(gaps.round(6 if unit == "second" else 9), return_counts=True)
         is_exact = counts.max() >= len(gaps) / 4

@@ -1,5 +1,6 @@
 """Your own sequences, each with a class or with numbers to predict."""
 
+import logging
 import math
 import re
 from dataclasses import dataclass, replace
@@ -19,8 +20,10 @@ from s4kit.data.examples import TEST, TRAIN, VAL, Splits, check_shares
 from s4kit.data.numerals import MISSING
 from s4kit.data.series_files import Example
 from s4kit.data.store import Store
-from s4kit.data.tables import listed
+from s4kit.data.tables import listed, shown
 from s4kit.ssm.options import choose, counting
+
+log = logging.getLogger(__name__)
 
 FEWEST_TO_VALIDATE = 1000  # with fewer, the "best" checkpoint is mostly the luckiest
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -65,6 +68,8 @@ class Labelled:
             classes, targets = (), numeric_targets(path, examples)
             splits = self._splits(examples, np.zeros(len(examples), int))
         _check_training(path, classes, targets[torch.from_numpy(splits == TRAIN)])
+        if classes:
+            log.info("%s", _summary(classes, targets))
         found = split_up(examples, targets, splits, classes, self.sample_rate)
         schema = replace(
             found.schema,
@@ -137,6 +142,7 @@ def numeric_targets(path: Path, examples: list[Example]) -> Tensor:
         for cell in label:
             if not (re.fullmatch(_NUMBER, cell) and math.isfinite(float(cell))):
                 advice = "" if cell in MISSING else " For classes, use experiment=classify."
+                advice += " To leave a column out, set dataset.target." * (len(label) > 1)
                 raise ValueError(f"{path}: example {name}'s {cell!r} is not a number.{advice}")
     return torch.tensor([list(map(float, one.label)) for one in examples], dtype=torch.float64)
 
@@ -146,3 +152,8 @@ def _check_training(path: Path, classes: tuple[str, ...], targets: Tensor) -> No
         raise ValueError(f"{path} is too small: {len(targets)} of its examples are for training")
     if classes and (unseen := set(range(len(classes))) - set(targets.tolist())):
         raise ValueError(f"{path} has no training example of the class {classes[min(unseen)]!r}")
+
+
+def _summary(classes: tuple[str, ...], targets: Tensor) -> str:
+    counted = zip(classes, targets.bincount().tolist(), strict=True)
+    return f"{len(classes):,} classes: {shown([f'{name} ({count:,})' for name, count in counted])}."

@@ -1,6 +1,5 @@
 """A CSV file's series, on a regular grid of steps."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +9,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-lazy import pandas as pd
 
 from s4kit.data.dates import read_times
 from s4kit.data.interval import JITTER, Interval
-from s4kit.data.tables import Table, read_table
+from s4kit.data.series_ids import Id, find_groups, id_columns
+from s4kit.data.tables import INDEX, Table, listed, read_table
 from s4kit.data.time_columns import time_columns
 from s4kit.limits import require_memory
 from s4kit.ssm.options import choose
@@ -27,7 +26,7 @@ class Spelling:
     """What a file may leave open. None lets the file decide, or refuses it if it cannot."""
 
     date: str | None = None  # the column of times
-    id: str | None = None  # the column that says which series a row belongs to
+    id: Any = None  # the column, or a list of them, that says which series a row belongs to
     day_first: bool | None = None  # for 01/02/2024
     decimal: str | None = None  # point or comma, for 1,234
     blank_rows: str | None = None  # skip or missing, in a file without dates
@@ -38,20 +37,28 @@ class Spelling:
 
 
 @dataclass(frozen=True)
+class Columns:
+    """What a file's columns were taken for."""
+
+    targets: list[str]
+    inputs: list[str]
+    date: str | None
+    keys: list[str]  # those that make up a series' id
+    ignored: list[str]  # as they hold text
+
+
+@dataclass(frozen=True)
 class Panel:
     """Groups of rows end to end: one group for each id, or one in all."""
 
     values: Tensor  # float64 (rows, columns), NaN where missing; the targets come first
-    targets: list[str]
-    inputs: list[str]
-    ignored: list[str]  # columns of text that would otherwise have been taken
+    columns: Columns
     edges: NDArray[np.int64]  # where each group starts, and where the last ends
     offsets: NDArray[np.int64]  # the step at which each starts, from the earliest's start
-    ids: list[str]  # empty if the file has none
+    ids: list[Id]  # empty if the file has none
     interval: Interval | None
     times: Any  # of the file's rows, sorted; None if it has none
     rows: NDArray[np.int64]  # where those are in `values`
-    columns: Spelling  # the date and id columns that were used
 
 
 def read_panel(
@@ -66,39 +73,19 @@ def read_panel(
 
     A trained model knows its `interval`, and its `usual_date` column, which a new file may lack.
     """
-    table = read_table(path, spelling.decimal, [spelling.id] if spelling.id else [])
-    given = [[table.column(name) for name in names or ()] for names in (targets, inputs)]
-    key = None if spelling.id is None else table.column(spelling.id)
-    taken = [*given[0], *given[1], *([key] if key else [])]
-    if len(set(taken)) < len(taken):
-        raise ValueError(f"{path}: a column may be a target, an input or the id, and only once")
-    timing = time_columns(table, spelling.date, taken)
-    if spelling.date is None and usual_date in table.frame and usual_date not in timing:
-        timing = time_columns(table, usual_date, taken)
-    times = read_times(table, timing, spelling.day_first) if timing else None
-    key = key or _id_column(table, times, [*timing, *taken])
-    others = [name for name in table.frame if name not in (*taken, *timing, key)]
-    spare = [name for name in others if table.holds_numbers(name) and name != "unnamed 1"]
-    takes_others = not targets or inputs is None
-    ignored = [name for name in others if takes_others and name not in (*spare, "unnamed 1")]
-    targets, spare = (given[0], spare) if targets else (spare, [])
-    inputs = spare if inputs is None else given[1]
-    if not targets:
-        raise ValueError(f"{path} has no column of numbers to forecast")
-    numbers = [table.numbers(name) for name in (*targets, *inputs)]
-
-    groups, ids = _groups(table, key, times) if key else (np.zeros(len(table.frame), int), [])
-    order = (
-        np.argsort(groups, kind="stable") if times is None else np.lexsort((_raw(times), groups))
-    )
+    table = read_table(path, spelling.decimal, listed(spelling.id) or ())
+    columns, times = _columns(table, spelling, targets, inputs, usual_date)
+    numbers = [table.numbers(name) for name in (*columns.targets, *columns.inputs)]
+    groups, ids = find_groups(table, columns.keys, times)
+    order = np.lexsort((groups,) if times is None else (_raw(times), groups))
     follows = np.diff(groups[order], prepend=-1) == 0
-    if times is None:
-        steps, interval = _steps_by_line(table, spelling.blank_rows, bool(key)), None
+    if columns.date is None:
+        steps, interval = _steps_by_line(table, spelling.blank_rows, bool(ids)), None
         offsets = np.zeros(len(ids) or 1, np.int64)
     else:
         times = times[order]
         interval = _interval(path, times, follows, interval)
-        steps = _steps_by_time(table, timing[0], order, interval.steps(times), follows, interval)
+        steps = _steps_by_time(table, columns.date, order, interval.steps(times), follows, interval)
         starts = times[~follows]
         offsets = interval.steps(starts.insert(0, starts.min())).cumsum().round().astype(np.int64)
     rows = np.concatenate([[0], steps.cumsum()])
@@ -107,54 +94,49 @@ def read_panel(
     for index, column in enumerate(numbers):
         values[rows, index] = column[order]
     edges = np.append(rows[~follows], len(values))
-    used = Spelling(date=timing[0] if timing else None, id=key)
-    return Panel(
-        torch.from_numpy(values),
-        list(targets),
-        list(inputs),
-        ignored,
-        edges,
-        offsets,
-        ids,
-        interval,
-        times,
-        rows,
-        used,
+    return Panel(torch.from_numpy(values), columns, edges, offsets, ids, interval, times, rows)
+
+
+def _columns(
+    table: Table,
+    spelling: Spelling,
+    targets: Sequence[str] | None,
+    inputs: Sequence[str] | None,
+    usual_date: str | None,
+) -> tuple[Columns, Any]:
+    """What each column is for, and each row's time, which finding that out has to read."""
+    wanted, helping, keys = (
+        [table.column(name) for name in names or ()]
+        for names in (targets, inputs, listed(spelling.id))
     )
+    taken = [*wanted, *helping, *keys]
+    if len(set(taken)) < len(taken):
+        raise ValueError(
+            f"{table.path}: a column may be a target, an input or an id, and only once"
+        )
+    timing = time_columns(table, spelling.date, taken)
+    if spelling.date is None and usual_date in table.frame and usual_date not in timing:
+        timing = time_columns(table, usual_date, taken)
+    times = read_times(table, timing, spelling.day_first) if timing else None
+    keys = keys or id_columns(table, times, [*timing, *taken])
+    others = [name for name in table.frame if name not in (*taken, *timing, *keys, INDEX)]
+    if wanted and inputs is not None:
+        others = []
+    spare = [name for name in others if table.holds_numbers(name)]
+    if not (wanted or spare):
+        raise ValueError(f"{table.path} has no column of numbers to forecast")
+    columns = Columns(
+        targets=wanted or spare,
+        inputs=spare if wanted and inputs is None else helping,
+        date=timing[0] if timing else None,
+        keys=keys,
+        ignored=[name for name in others if name not in spare],
+    )
+    return columns, times
 
 
 def _raw(times: Any) -> NDArray[Any]:
     return np.asarray(times if times.dtype.kind == "f" else times.asi8)
-
-
-def _id_column(table: Table, times: Any, taken: list[str]) -> str | None:
-    """Where times repeat, the one column of names that tells the rows apart."""
-    if times is None or times.nunique() > 0.75 * len(times):
-        return None
-    fitting = []
-    for name in table.frame:
-        column = table.frame[name]
-        is_named = re.search(r"(\b|_)id$", name, re.IGNORECASE) or not table.holds_numbers(name)
-        if name not in taken and is_named and column.nunique() <= len(column) / 2:
-            repeats = pd.MultiIndex.from_arrays([column, times]).duplicated().mean()
-            fitting += [name] * bool(repeats < 0.01)
-    return fitting[0] if len(fitting) == 1 else None
-
-
-def _groups(table: Table, key: str, times: Any) -> tuple[NDArray[np.int64], list[str]]:
-    """Each row's place among the sorted ids, and those ids."""
-    table.refuse(key, table.frame[key].isna(), "needs the name of a series")
-    cells, spellings = pd.factorize(table.frame[key])
-    places, names = pd.factorize(spellings.astype("str").str.strip(), sort=True)
-    groups = places[cells]
-    kinds, _ = pd.factorize(names.str.normalize("NFKC").str.casefold().str.rstrip("."))
-    # Two spellings that never share a time are more likely one series than two.
-    if kinds.max() < len(names) - 1 and (
-        times is None or pd.MultiIndex.from_arrays([kinds[groups], times]).is_unique
-    ):
-        is_rarer = np.bincount(groups) <= np.bincount(kinds[groups])[kinds] / 2
-        table.refuse(key, is_rarer[groups], "is another id spelt a little differently. Mend it.")
-    return groups, names.tolist()
 
 
 def _interval(
@@ -186,7 +168,7 @@ def _steps_by_time(
 
     exact = np.where(follows[1:], exact, 1)
     steps = exact.round()
-    refuse(exact == 0, "comes twice. Remove one, or for many series set dataset.id=COLUMN.")
+    refuse(exact == 0, "comes twice. Remove one, or for many series set dataset.id=NAME or [A,B].")
     is_uneven = (steps == 0) | ((abs(exact - steps) > JITTER) & (steps < 10))
     refuse(is_uneven, f"is off the grid of one row every {interval}. Resample the file.")
     if steps.sum() > EMPTIEST * len(order):

@@ -4,8 +4,9 @@
 """
 
 import csv
+import re
 from collections import Counter
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, starmap, takewhile
 from pathlib import Path
 
 from s4kit.data.numerals import MISSING, STARTS_AS_NUMBER, is_number
@@ -13,11 +14,14 @@ from s4kit.data.numerals import MISSING, STARTS_AS_NUMBER, is_number
 SAMPLE_LINES = 500
 TITLE_ROWS = 30
 
+type Rows = dict[int, list[str]]  # the cells of each row that has any, by the line on which it ends
 
-def find_separator(path: Path, lines: list[str]) -> tuple[str, dict[int, list[str]]]:
-    """The separator, and the cells of each row that has any, by the line on which it ends."""
+_LEADS_WORD = re.compile(r"\d+[\W_]?[^\W\d]")
+_SPOILT = re.compile(r"^#\S+[!?]$|^[-+]?inf(inity)?$|\W\d[\d.,]*$", re.IGNORECASE)  # #DIV/0!, ca. 5
 
-    def rows(separator: str) -> dict[int, list[str]]:
+
+def find_separator(path: Path, lines: list[str]) -> tuple[str, Rows]:
+    def rows(separator: str) -> Rows:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         try:
             found = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
@@ -37,43 +41,58 @@ def find_separator(path: Path, lines: list[str]) -> tuple[str, dict[int, list[st
     return ",", found
 
 
-def find_header(path: Path, rows: dict[int, list[str]]) -> tuple[int, list[str]]:
+def find_header(path: Path, rows: Rows) -> tuple[int, list[str]]:
     """The line of the column names, or 0 if there is none, and a name for every cell of a row."""
     if not rows:
         raise ValueError(f"{path} has no data in its first {SAMPLE_LINES} lines")
-
-    def reach(row: list[str]) -> int:
-        return max(index + 1 for index, cell in enumerate(row) if cell)
-
-    def is_words(row: list[str]) -> bool:
-        return not any(map(STARTS_AS_NUMBER.match, row))
-
-    width = Counter(map(reach, reversed(rows.values()))).most_common(1)[0][0]
-    full = [(n, row) for n, row in islice(rows.items(), TITLE_ROWS) if reach(row) >= width]
+    width = Counter(map(_reach, reversed(rows.values()))).most_common(1)[0][0]
     # A title is narrower than the table, unless the data's last columns are mostly empty.
-    widest = max((reach(row) for _, row in full), default=0)
-    named = [(n, row) for n, row in full if is_words(row) and reach(row) == widest]
-    if width == widest == 1:
-        named = [(n, row) for n, row in named if row[0] not in MISSING]
-        first_value = next((n for n, row in full if not is_words(row)), len(rows) + 1)
-        named = [(n, row) for n, row in named if n < first_value][-1:]
-    elif (
-        full
-        and not STARTS_AS_NUMBER.match(full[0][1][0])
-        and (not named or named[0][0] > full[0][0] + 3)
-    ):
-        named = full[:1]  # some names are numbers, as in date,0,1,2
-    if named and not (full[0][0] == next(iter(rows)) and STARTS_AS_NUMBER.match(full[0][1][0])):
-        line, names = named[0]
-    elif full and full[0][0] == next(iter(rows)):
+    full = {n: row for n, row in islice(rows.items(), TITLE_ROWS) if _reach(row) >= width}
+    has_no_title = min(rows) in full
+    if full and (line := _header_line(full, rows, has_no_title)):
+        names = rows[line]
+    elif has_no_title:
         line, names = 0, [f"column {index + 1}" for index in range(width)]
     else:
         raise ValueError(f"{path} has no row of column names above its data. Add one.")
     for number, row in rows.items():
-        if line and number > line and reach(row) > len(names):
+        if line and number > line and _reach(row) > len(names):
             raise ValueError(
                 f"{path}, line {number}: {len(row)} cells, under {len(names)} column names. Put "
                 "quotes around cells that hold the separator."
             )
     longest = max(len(row) for number, row in rows.items() if number >= line)
     return line, names + [""] * (longest - len(names))
+
+
+def _header_line(full: Rows, rows: Rows, has_no_title: bool) -> int | None:
+    """Among the first rows that are as wide as the table."""
+    top, last = min(full), rows[max(rows)]
+    below = [row for number, row in rows.items() if number > top]
+    # Nameless columns as pandas writes them: 0,1,2 above 0.5,1.0,1.5.
+    counts = full[top] == list(map(str, range(len(full[top]))))
+    if counts and below and not any(row[0].lstrip("-").isdecimal() for row in below):
+        return top
+
+    def is_name(column: int, cell: str) -> bool:
+        """A word, or such as 2m_wind above numbers."""
+        leads_word = _LEADS_WORD.match(cell) and not is_number(cell)
+        above_numbers = any(map(is_number, last[column : column + 1]))
+        return not STARTS_AS_NUMBER.match(cell) or bool(leads_word and above_numbers)
+
+    if has_no_title and not is_name(0, full[top][0]):
+        return None
+    widest = max(map(_reach, full.values()))
+    wordy = {n for n, row in full.items() if all(starmap(is_name, enumerate(row)))}
+    if widest == 1:  # where titles are as wide as the header, and so is a first value gone wrong
+        words = [n for n in takewhile(wordy.__contains__, full) if full[n][0] not in MISSING]
+        spoilt = [n for n in words if n - 1 in words and _SPOILT.search(full[n][0])]
+        return max(set(words) - set(spoilt), default=None)
+    line = min((n for n in wordy if _reach(full[n]) == widest), default=None)
+    if is_name(0, full[top][0]) and (line is None or line > top + 3):
+        return top  # some names are numbers, as in date,0,1,2
+    return line
+
+
+def _reach(row: list[str]) -> int:
+    return max(index + 1 for index, cell in enumerate(row) if cell)

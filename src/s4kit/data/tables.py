@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -25,6 +25,8 @@ from s4kit.data.numerals import (
 from s4kit.data.packed import read_file
 from s4kit.data.table_layout import SAMPLE_LINES, find_header, find_separator
 from s4kit.ssm.options import choose
+
+INDEX = "unnamed 1"  # what pandas' nameless first column is called here
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,10 @@ def listed(columns: Any) -> list[str] | None:
     if columns is None:
         return None
     return [str(name) for name in (columns if isinstance(columns, list | tuple) else [columns])]
+
+
+def shown(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
 
 
 def read_content(path: Path) -> bytes:

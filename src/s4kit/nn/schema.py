@@ -46,6 +46,6 @@ class Timing:
     calendar: bool  # whether the last six inputs are the calendar's
     inputs: tuple[str, ...]  # the columns that are read but not forecast
     date: str | None
-    id: str | None
+    id: tuple[str, ...] | str | None  # the columns that name a series
     ids: tuple[str, ...]
     moments: tuple[float, ...]  # flattened (ids or 1, 2, channels): means and deviations

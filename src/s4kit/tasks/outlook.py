@@ -13,6 +13,7 @@ lazy from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from s4kit.data.interval import Interval
 from s4kit.data.panel import Panel, Spelling, read_panel
+from s4kit.data.series_ids import id_text
 from s4kit.data.windows import Windows, group_moments, with_calendar
 from s4kit.nn import Forecaster
 from s4kit.tasks.prediction import (
@@ -45,11 +46,11 @@ def forecast(
     interval = panel.interval or Interval(1, "number")
     ahead = {last: interval.after(last, horizon) for last in set(lasts)}
     written = {last: _written(times) for last, times in ahead.items()}
-    keys = [panel.columns.date or "step", *([panel.columns.id] if panel.ids else [])]
+    keys = [panel.columns.date or "step", *panel.columns.keys]
     rows: list[Sequence[object]] = [[*keys, "target", "forecast", *quantile_names(values, shares)]]
     for index, series in enumerate(values.permute(1, 2, 0).tolist()):
         group, target = divmod(index, len(targets))
-        names = *panel.ids[group : group + 1], targets[target]
+        names = *(panel.ids[group] if panel.ids else ()), targets[target]
         steps = zip(written[lasts[group]], series, strict=True)
         rows += [[time, *names, *cells] for time, cells in steps]
 
@@ -95,14 +96,14 @@ def _estimate(
 def _last_windows(model: Forecaster, panel: Panel, path: Path) -> Windows:
     values = with_calendar(panel, path) if model.timing.calendar else panel.values
     starts, ends = panel.edges[:-1], panel.edges[1:]
-    known = values[:, : len(panel.targets)].isfinite().any(1).numpy()
+    known = values[:, : len(panel.columns.targets)].isfinite().any(1).numpy()
     origins = np.maximum.reduceat(known * np.arange(len(known)), starts).clip(min=starts) + 1
     # A series that the model knows keeps its scale from training. A new one brings its own.
     trained = {name: index for index, name in enumerate(model.timing.ids or [""])}
-    places = torch.tensor([trained.get(name, -1) for name in panel.ids or [""]])
+    places = torch.tensor([trained.get(name, -1) for name in map(id_text, panel.ids or [()])])
     moments, new = model.moments.cpu()[places], (places < 0).numpy()
     moments[new] = group_moments(values, starts[new], ends[new])
-    sizes = len(panel.targets), model.lookback, model.horizon
+    sizes = len(panel.columns.targets), model.lookback, model.horizon
     return Windows(values, moments, starts, ends, origins, *sizes)
 
 
@@ -122,5 +123,5 @@ def _written(times: Any) -> list[Any]:
 
 
 def _title(panel: Panel, index: int) -> str:
-    group, target = divmod(index, len(panel.targets))
-    return " of ".join([panel.targets[target], *panel.ids[group : group + 1]])
+    group, target = divmod(index, len(panel.columns.targets))
+    return " of ".join([panel.columns.targets[target], *map(id_text, panel.ids[group : group + 1])])

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, override
 import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, NegativeBinomial, Normal, StudentT
-lazy from scipy import stats
+lazy from scipy import special, stats  # the second takes a second to import
 
 from s4kit.distributions.gamma_family import Beta, Gamma
 from s4kit.ops.precision import at_least_single
@@ -116,7 +116,8 @@ class StudentTHead(Head):
 
     @override
     def _quantile(self, distribution: StudentT, share: float) -> Any:
-        return stats.t.ppf(share, *_arrays(distribution.df, distribution.loc, distribution.scale))
+        df, loc, scale = _arrays(distribution.df, distribution.loc, distribution.scale)
+        return loc + scale * special.stdtrit(df, share)
 
 
 class GammaHead(Head):
@@ -137,7 +138,7 @@ class GammaHead(Head):
     @override
     def _quantile(self, distribution: Gamma, share: float) -> Any:
         shape, rate = _arrays(distribution.concentration, distribution.rate)
-        return stats.gamma.ppf(share, shape) / rate
+        return special.gammaincinv(shape, share) / rate
 
 
 class BetaHead(Head):
@@ -175,7 +176,7 @@ class BetaHead(Head):
     @override
     def _quantile(self, distribution: Beta, share: float) -> Any:
         shapes = _arrays(distribution.concentration1, distribution.concentration0)
-        return stats.beta.ppf(share, *shapes)
+        return special.betaincinv(*shapes, share)
 
 
 class NegativeBinomialHead(Head):

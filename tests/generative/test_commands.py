@@ -77,6 +77,7 @@ def poet(tmp_path_factory):
         ("audio/sashimi-sc09", ["dataset.length=32"], "wav"),
         ("audio/sashimi-youtubemix", ["dataset.length=32"], "wav"),
         ("audio/sashimi-beethoven", ["dataset.length=32"], "wav"),
+        ("text-gen", ["dataset.length=16", "dataset.path={}/tinyshakespeare/input.txt"], "txt"),
         ("shakespeare", [], "txt"),
         ("shakespeare-small", [], "txt"),
         ("lm/s4-wt2", ["dataset.length=16", "task.cutoffs=[3,6]"], "txt"),

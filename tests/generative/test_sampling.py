@@ -108,6 +108,24 @@ def test_one_prompt_is_read_under_each_label():
     assert_close(samples.log_likelihood, scores[:, 5:].sum(1))
 
 
+@pytest.mark.parametrize(
+    ("label", "names"),
+    [
+        (torch.tensor(0), "00"),
+        (np.int64(1), "11"),
+        (torch.tensor([1, 0]), "10"),
+        (np.array(["1", "0"]), "10"),
+        ([*torch.tensor([1, 0])], "10"),
+        (range(2), "01"),
+    ],
+)
+def test_labels_may_come_from_arrays(label, names):
+    model = models.model(schema=replace(IMAGES, classes=("1", "0")), conditional=True)
+    samples = generate(model, 2, 3, prompt=[4, 2], label=label)
+    assert samples.labels == list(names)
+    assert samples.values[:, :2].tolist() == [[4, 2]] * 2
+
+
 def test_a_prompt_is_scanned_and_not_stepped(monkeypatch):
     model, steps = models.model(), []
     step = model.backbone.step
@@ -136,7 +154,9 @@ def test_an_image_is_finished_from_its_top_and_saved_in_a_grid(tmp_path):
     samples = generate(models.model(schema=schema), 3, prompt=tmp_path / "twice.png")
     assert np.array_equal(samples[2][:30], pixels[:30])
     assert not np.array_equal(samples[2][30:], pixels[30:])
+    assert_close(samples[1:], [samples[1], samples[2]])
     (file,) = samples.save(tmp_path / "out")
+    assert samples._repr_png_() == file.read_bytes()
     grid = np.asarray(Image.open(file))
     assert grid.shape == (2 * 62, 2 * 4, 3)
     assert np.array_equal(grid[63:123, 1:3], samples[2])
@@ -202,6 +222,7 @@ def test_sound_is_continued_at_the_models_rate(tmp_path):
         ({"l_sample": 10**15}, "Lower n_samples or l_sample"),
         ({"seed": -1}, "seed"),
         ({"label": "c"}, "Choose from: a, b"),
+        ({"label": []}, "labels is empty"),
         ({"n_samples": 1, "label": ["a", "b"]}, "too few"),
         ({"l_prefix": 3}, "add prompt"),
         ({"prompt": torch.tensor([LEVELS])}, "integers below 7"),

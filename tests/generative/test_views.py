@@ -11,7 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from s4kit import S4Block, use_backend
-from s4kit.nn import LSTM, Attention, BatchNorm, Sashimi, Stack, states
+from s4kit.nn import LSTM, Attention, BatchNorm, FeedForward, Sashimi, Stack, states
 from s4kit.nn.stepper import native_stepper
 
 from . import models
@@ -91,6 +91,39 @@ def test_stepping_keeps_to_the_convolution_for_16000_steps(kind, mode):
         views = backbone(x)[0], torch.stack([step(row) for row in x.unbind(1)], 1)
     for y in views:
         assert (y - truth).abs().max() < 1e-4
+
+
+@pytest.mark.parametrize("backbone", ["stack", "sashimi"])
+def test_a_first_step_needs_no_state(backbone):
+    model, x = models.model(backbone), torch.randint(LEVELS, (2, 1))
+    assert_close(model.step(x[:, 0], None)[0], model(x)[:, 0])
+    features = torch.randn(2, 1, model.backbone.d_model)
+    assert_close(model.backbone.step(features[:, 0], None)[0], model.backbone(features)[0][:, 0])
+
+
+ROWS, CLASSES = torch.ones(3, 4).long(), torch.tensor([0, 1, 0], dtype=torch.uint8)
+
+
+@pytest.mark.parametrize("options", [{}, {"cutoffs": [2, 4], "div_value": 2}])
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((ROWS.numpy(), None, CLASSES), "x must be a tensor of integers"),
+        ((ROWS.float(), None, CLASSES), "x must be a tensor of integers"),
+        ((ROWS * LEVELS, None, CLASSES), "x must be from 0 to below 7"),
+        ((-ROWS, None, CLASSES), "x must be from 0 to below 7"),
+        ((ROWS, CLASSES), "Pass labels by name"),
+        ((ROWS, None, CLASSES + 1), "labels below 2"),
+        *[
+            ((ROWS, None, labels), "index into model.schema.classes")
+            for labels in (None, 1, ["a"] * 3, CLASSES[:2], CLASSES[:, None], CLASSES.float())
+        ],
+    ],
+)
+def test_a_wrong_input_is_named(arguments, cause, options):
+    model = models.model(Stack(4, 1, FeedForward), IMAGES, conditional=True, **options)
+    with pytest.raises(ValueError, match=cause):
+        model.log_prob(*arguments)
 
 
 def test_rows_of_a_state_can_be_reset():

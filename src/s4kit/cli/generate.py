@@ -14,6 +14,7 @@ from rich.text import Text
 from s4kit.cli.options import parse_options
 from s4kit.ops.backends import use_backend
 from s4kit.tasks import generation
+from s4kit.tasks.samples import prepare_folder
 from s4kit.training.checkpoints import load
 from s4kit.training.devices import accelerator_for, working_backend
 
@@ -51,7 +52,7 @@ def generate(arguments: Sequence[str]) -> None:
         _refuse_files_as_text(model, options.prompt)
         out = Path(options.out or time.strftime("samples/%Y-%m-%d/%H-%M-%S")).expanduser()
         made = [folder for folder in (out, *out.parents) if not folder.exists()]
-        generation.prepare_folder(out, options.overwrite)  # fail before the long wait
+        prepare_folder(out, options.overwrite)  # fail before the long wait
         try:
             samples = generation.generate(
                 model,

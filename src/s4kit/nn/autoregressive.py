@@ -61,11 +61,15 @@ class Autoregressive(nn.Module):
         return self.symbols.logits(features), state
 
     def step(
-        self, x: Tensor, state: State, mask: Tensor | None = None, labels: Tensor | None = None
+        self,
+        x: Tensor,
+        state: State | None,
+        mask: Tensor | None = None,
+        labels: Tensor | None = None,
     ) -> tuple[Tensor, State]:
         """Continue from `state` over one symbol, (batch)."""
-        self._check(x, labels, "batch")
-        inner, read = state
+        self._check(x, mask, labels, "batch")
+        inner, read = state or self.initial_state(len(x))
         inputs = self.embed(x if mask is None else x.where(mask, 0), read, labels)
         features, inner = self.backbone.step(inputs, inner, mask, 1.0)
         logits = self.symbols.logits(self.dropout(features))
@@ -79,7 +83,7 @@ class Autoregressive(nn.Module):
         self, x: Tensor, mask: Tensor | None = None, labels: Tensor | None = None
     ) -> Tensor:
         """ln p of each symbol of x, (batch, length), given those before it. Padding gets 0."""
-        self._check(x, labels, "batch", "length")
+        self._check(x, mask, labels, "batch", "length")
         return self.score(self.features(self.delayed(x, mask), mask, labels), x, mask)
 
     def delayed(self, x: Tensor, mask: Tensor | None, first: Tensor | None = None) -> Tensor:
@@ -112,7 +116,11 @@ class Autoregressive(nn.Module):
         return self.dropout(features), (inner, read + (x.shape[1] if mask is None else mask.sum(1)))
 
     def embed(self, x: Tensor, places: Tensor, labels: Tensor | None) -> Tensor:
-        features, context = self.symbols.embed(x.long()), self.context(places, labels)
+        try:
+            features, context = self.symbols.embed(x.long()), self.context(places, labels)
+        except IndexError as error:
+            classes = "" if labels is None else f", and labels below {len(self.schema.classes)}"
+            raise ValueError(f"x must be from 0 to below {self.schema.levels}{classes}") from error
         return features if context is None else features + context
 
     def context(self, places: Tensor, labels: Tensor | None) -> Tensor | None:
@@ -121,8 +129,8 @@ class Autoregressive(nn.Module):
             table(places // math.prod(self.axes[axis + 1 :]) % self.axes[axis])
             for axis, table in enumerate(self.places)
         ]
-        if self.classes is not None:
-            terms.append(self.classes(labels))
+        if self.classes is not None and labels is not None:
+            terms.append(self.classes(labels.long()))
         return sum(terms[1:], terms[0]) if terms else None
 
     @property
@@ -132,23 +140,42 @@ class Autoregressive(nn.Module):
     def _embed_chunk(
         self, x: Tensor, read: Tensor | int, mask: Tensor | None, labels: Tensor | None
     ) -> Tensor:
-        self._check(x, labels, "batch", "length")
+        self._check(x, mask, labels, "batch", "length")
         if mask is None:
             places = torch.arange(x.shape[1], device=x.device)
         else:
             places, x = mask.cumsum(1) - 1, x.where(mask, 0)
         return self.embed(x, read + places, None if labels is None else labels[:, None])
 
-    def _check(self, x: Tensor, labels: Tensor | None, *axes: str) -> None:
-        if x.ndim != len(axes) or x.is_floating_point():
+    def _check(self, x: Tensor, mask: Tensor | None, labels: Tensor | None, *axes: str) -> None:
+        if not _is_integers(x, len(axes)):
+            shape = ", ".join(axes)
+            raise ValueError(f"x must be a tensor of integers, ({shape}), not {_described(x)}")
+        if mask is not None and (mask.dtype != torch.bool or mask.shape != x.shape):
             raise ValueError(
-                f"x must hold integers in the shape ({', '.join(axes)}), not {x.dtype} in the "
-                f"shape {tuple(x.shape)}"
+                f"the mask must be a bool tensor in the shape of x, not {_described(mask)}. "
+                "Pass labels by name."
             )
-        if labels is None and self.classes is not None:
-            raise ValueError("this model is conditional: pass labels, a class index for each row")
-        if labels is not None and self.classes is None:
-            raise ValueError("this model takes no labels: train it with task.conditional=true")
+        if self.classes is None:
+            if labels is not None:
+                raise ValueError("this model takes no labels: train it with task.conditional=true")
+        elif (
+            labels is None or not _is_integers(labels, 1) or labels.shape[0] not in (x.shape[0], 1)
+        ):
+            raise ValueError(
+                "this model is conditional: labels must be a tensor with each row's index into "
+                f"model.schema.classes, not {_described(labels)}"
+            )
+
+
+def _is_integers(value: object, axes: int) -> bool:
+    return isinstance(value, Tensor) and value.ndim == axes and not value.is_floating_point()
+
+
+def _described(value: object) -> str:
+    if isinstance(value, Tensor):
+        return f"{value.dtype} in the shape {tuple(value.shape)}"
+    return "None" if value is None else f"a value of type {type(value).__name__}"
 
 
 def _small_embedding(count: int, width: int) -> nn.Embedding:

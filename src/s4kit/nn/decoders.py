@@ -64,10 +64,8 @@ class Decoder(nn.Module):
         return None if self.per_step else self._empty_summary(batch)
 
     def _empty_summary(self, batch: int) -> Summary:
-        weight = self.linear.weight
-        return weight.new_zeros(batch, weight.shape[1]), weight.new_zeros(
-            batch, 1, dtype=torch.long
-        )
+        features = self.linear.weight.new_zeros(batch, self.linear.in_features)
+        return features, features.new_zeros(batch, 1, dtype=torch.long)
 
 
 class PairDecoder(nn.Module):

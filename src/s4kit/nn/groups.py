@@ -13,6 +13,8 @@ def param_groups(model: nn.Module, lr: float, weight_decay: float = 0.0) -> list
     State-space parameters follow their layer's `lr` and `wd`. Biases, norms and embeddings get no
     decay. The first group has the given settings, if any parameter does.
     """
+    if not isinstance(model, nn.Module):
+        raise TypeError("param_groups takes the model itself, and not model.parameters()")
     embeddings = {id(m.weight) for m in model.modules() if isinstance(m, nn.Embedding)}
     groups: dict[tuple[float, float], list[nn.Parameter]] = {(lr, weight_decay): []}
     for path, parameter in model.named_parameters():

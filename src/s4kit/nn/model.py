@@ -53,10 +53,10 @@ class SequenceModel(nn.Module):
     ) -> tuple[Tensor, ModelState]:
         """Continue from `state` over a chunk, (batch, length, channels)."""
         self._check_shape(x, "batch", "length")
-        return self._stream("scan", x, state or (None, None), mask, rate)
+        return self._stream("scan", x, state, mask, rate)
 
     def step(
-        self, x: Tensor, state: ModelState, mask: Tensor | None = None, rate: float = 1.0
+        self, x: Tensor, state: ModelState | None, mask: Tensor | None = None, rate: float = 1.0
     ) -> tuple[Tensor, ModelState]:
         """Continue from `state` over one position, (batch, channels)."""
         self._check_shape(x, "batch")
@@ -66,14 +66,15 @@ class SequenceModel(nn.Module):
         return self.backbone.initial_state(batch), self.decoder.initial_state(batch)
 
     def _stream(
-        self, view: str, x: Tensor, state: ModelState, mask: Tensor | None, rate: float
+        self, view: str, x: Tensor, state: ModelState | None, mask: Tensor | None, rate: float
     ) -> tuple[Tensor, ModelState]:
         if self.order is not None:
             raise ValueError(f"this model permutes whole sequences, so it cannot {view}")
         if isinstance(self.encoder, SignalEncoder):
             raise ValueError(f"encoder=signal reads whole sequences, so the model cannot {view}")
-        features, inner = getattr(self.backbone, view)(self._encode(x, mask), state[0], mask, rate)
-        y, outer = getattr(self.decoder, view)(features, state[1], mask)
+        inner, outer = state or (None, None)
+        features, inner = getattr(self.backbone, view)(self._encode(x, mask), inner, mask, rate)
+        y, outer = getattr(self.decoder, view)(features, outer, mask)
         return y, (inner, outer)
 
     def _encode(self, x: Tensor, mask: Tensor | None) -> Tensor:

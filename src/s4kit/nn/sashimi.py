@@ -131,7 +131,7 @@ class Tier(nn.Module):
     def _stream(
         self, view: str, x: Tensor, state: Any, mask: Tensor | None, rate: float
     ) -> tuple[Tensor, Any]:
-        first, detour, blocks = state
+        first, detour, blocks = state or self.initial_state(len(x))
         if self.first is not None:
             x, first = getattr(self.first, view)(x, first, mask, rate)
         if self.detour is not None:
@@ -214,7 +214,6 @@ class Sashimi(nn.Module):
         self, x: Tensor, state: Any = None, mask: Tensor | None = None, rate: float = 1.0
     ) -> tuple[Tensor, Any]:
         """Continue from `state` over a chunk, (batch, length, d_model)."""
-        state = state or self.initial_state(len(x))
         y, state = self.tier.scan(self.input_dropout(x), state, mask, rate)
         return self.norm(y, mask), state
 

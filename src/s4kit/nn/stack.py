@@ -12,6 +12,7 @@ from s4kit.nn.feed_forward import FeedForward
 from s4kit.nn.norms import LayerNorm, NoNorm
 from s4kit.nn.pooling import AveragePool
 from s4kit.ops.residual import add
+from s4kit.ssm.options import counting
 
 type Factory = Callable[[int], nn.Module]  # builds a module of a given width
 type StackState = tuple[Any, ...]  # one entry for each residual block
@@ -88,24 +89,19 @@ class Stack(nn.Module):
         length: int | None = None,
     ) -> None:
         super().__init__()
-        for name, value, least in (
-            ("d_model", d_model, 1),
-            ("n_layers", n_layers, 1),
-            ("ff", ff, 0),
-            ("ff_every", ff_every, 1),
-            ("pool_stride", pool_stride, 1),
-        ):
-            if value < least:
-                raise ValueError(f"{name} must be at least {least}, not {value}")
+        counting("n_layers", n_layers)
+        counting("ff_every", ff_every)
+        if ff != 0:
+            counting("ff, unless it is 0,", ff)
 
         def residual(inner: nn.Module) -> Residual:
             drop = Dropout(dropout, tie=tie_dropout)
             return Residual(inner, norm(d_model), drop, prenorm, checkpoint_activations)
 
-        self.d_model = d_model
+        self.d_model = counting("d_model", d_model)
         self.input_dropout = Dropout(dropinp, tie=tie_dropout)
         self.blocks = nn.ModuleList()
-        self.pool = AveragePool(pool_stride)
+        self.pool = AveragePool(counting("pool_stride", pool_stride))
         self.pooled_before: set[int] = set()
         for depth in range(n_layers):
             if depth and pool_stride > 1:
@@ -141,10 +137,10 @@ class Stack(nn.Module):
         rate: float = 1.0,
     ) -> tuple[Tensor, StackState]:
         """Continue from `state` over a chunk, (batch, length, d_model)."""
-        return self._stream("scan", x, state or (None,) * len(self.blocks), mask, rate)
+        return self._stream("scan", x, state, mask, rate)
 
     def step(
-        self, x: Tensor, state: StackState, mask: Tensor | None = None, rate: float = 1.0
+        self, x: Tensor, state: StackState | None, mask: Tensor | None = None, rate: float = 1.0
     ) -> tuple[Tensor, StackState]:
         """Continue from `state` over one position, (batch, d_model)."""
         return self._stream("step", x, state, mask, rate)
@@ -153,13 +149,13 @@ class Stack(nn.Module):
         return tuple(block.layer.initial_state(batch) for block in self.blocks)  # type: ignore[operator, union-attr]
 
     def _stream(
-        self, view: str, x: Tensor, state: StackState, mask: Tensor | None, rate: float
+        self, view: str, x: Tensor, state: StackState | None, mask: Tensor | None, rate: float
     ) -> tuple[Tensor, StackState]:
         if not self.keeps_length:
             raise ValueError(f"a stack that pools cannot {view}: build it with pool_stride=1")
         x = self.input_dropout(x)
         carried = []
-        for block, before in zip(self.blocks, state, strict=True):
+        for block, before in zip(self.blocks, state or (None,) * len(self.blocks), strict=True):
             x, after = getattr(block, view)(x, before, mask, rate)
             carried.append(after)
         return self.norm(x, mask), tuple(carried)

@@ -87,7 +87,8 @@ class AdaptiveSymbols(nn.Module):
         features = F.embedding(x.clamp(max=starts[0] - 1), self.softmax.head.weight)
         for (start, end), cluster in zip(pairwise(starts), self.softmax.tail, strict=True):
             projection, table = cluster.parameters()
-            narrow = F.embedding((x - start).clamp(0, end - start - 1), table)
+            highest = None if end == starts[-1] else end - start - 1  # past the last is an error
+            narrow = F.embedding((x - start).clamp(0, highest), table)
             features = (narrow @ projection).where(x[..., None] >= start, features)
         return features * self.scale
 

@@ -1,14 +1,11 @@
 """`s4kit.generate`: new images, audio or text from a trained model."""
 
-import json
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -19,74 +16,12 @@ from s4kit.nn import Autoregressive, SequenceVAE
 from s4kit.nn.sampler import Sampler
 from s4kit.ssm.options import choose, counting
 from s4kit.tasks.media import Medium, Prompt
+from s4kit.tasks.samples import Samples
 from s4kit.tasks.sampling import continuations
 
 USUAL_COUNT, MAX_COUNT = 8, 2**20
-REPORT = "samples.json"
 
-type Label = str | int
-
-
-@dataclass(frozen=True)
-class Samples:
-    """`samples[i]` is a string, a waveform, or an image's bytes as (height, width, colours)."""
-
-    medium: Medium
-    values: Tensor  # (count, length), with the prompts; a VAE's may have channels too
-    log_likelihood: Tensor  # (count), in nats: of what follows each prompt, under the model itself
-    prompt_lengths: list[int]
-    labels: list[str] | None = None
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, index: int) -> Tensor | str:
-        return self.medium.decode(self.values[index])
-
-    def report(self) -> list[dict[str, Any]]:
-        """A row for each sample. `bpd` is in bits for each value generated."""
-        rows = []
-        for index, given in enumerate(self.prompt_lengths):
-            nats, length = self.log_likelihood[index].item(), self.values.shape[1]
-            row = {"sample": index, "file": self.medium.file_name(index)}
-            row |= {"label": self.labels[index]} if self.labels else {}
-            row |= {"l_prefix": given, "l_sample": length, "log_likelihood": nats}
-            rows.append(row | {"bpd": -nats / math.log(2) / (self.values[index, given:].numel())})
-        return rows
-
-    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> list[Path]:
-        """Write the samples, and the report as samples.json. Returns the samples' files."""
-        folder = prepare_folder(Path(folder), overwrite)
-        earlier, paths = _reported_files(folder), []
-        for name, content in self.medium.files(self.values):
-            paths.append(folder / name)
-            paths[-1].write_bytes(content)
-        for path in earlier.difference(paths):  # or they would pass for part of this set
-            path.unlink()
-        (folder / REPORT).write_text(f"{json.dumps(self.report(), indent=2)}\n")
-        return paths
-
-
-def prepare_folder(folder: Path, overwrite: bool) -> Path:
-    folder = folder.expanduser()
-    if folder.is_file():
-        raise NotADirectoryError(f"{folder} is a file, and out names a folder. Choose another.")
-    if not overwrite and (_sample_files(folder) or (folder / REPORT).exists()):
-        raise FileExistsError(f"{folder} holds samples. Choose another out, or set overwrite=true.")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def _sample_files(folder: Path) -> set[Path]:
-    return {*folder.glob("sample-[0-9][0-9][0-9]*.*"), *folder.glob("samples.png")}
-
-
-def _reported_files(folder: Path) -> set[Path]:
-    """The samples that an earlier call wrote, as against files that only look like them."""
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        rows = json.loads((folder / REPORT).read_bytes())
-        return _sample_files(folder) & {folder / row["file"] for row in rows}
-    return set()
+type Label = str | int | Tensor
 
 
 def generate(
@@ -216,15 +151,20 @@ def _prompts(
         if length:
             raise ValueError("l_prefix is how much of a prompt to use: add prompt=...")
         return [torch.zeros(0, dtype=torch.long)]
+    given: Any = prompt
     is_one = isinstance(prompt, str | os.PathLike) or getattr(prompt, "ndim", 0) == 1
-    given: Any = [prompt] if is_one else prompt
+    if is_one or (isinstance(prompt, list) and prompt and isinstance(prompt[0], int)):
+        given = [prompt]
     prompts, levels = [], medium.schema.levels or 0
     for one in given:
         is_named = isinstance(one, str | os.PathLike)
         symbols = medium.read(one, length) if is_named else torch.as_tensor(one).cpu()
         is_integers = symbols.ndim == 1 and not symbols.is_floating_point()
         if not is_integers or ((symbols < 0) | (symbols.long() >= levels)).any():
-            raise ValueError(f"a prompt's tensor must be one row of integers below {levels}")
+            raise ValueError(
+                f"a prompt's tensor must be one row of integers below {levels}, as a row of a "
+                "sample's values is"
+            )
         prompts.append(symbols[:length].long())
     if not prompts:
         raise ValueError("the list of prompts is empty; leave it out")
@@ -237,8 +177,15 @@ def _classes(model: Autoregressive, label: Label | Sequence[Label] | None) -> li
         if label is not None:
             raise ValueError("this model takes no label: train it with task.conditional=true")
         return []
-    chosen = [label] if isinstance(label, str | int) else label or names
-    return [names.index(choose("label", str(one), names)) for one in chosen]
+    given = names if label is None else _plain(label)
+    chosen = [given] if isinstance(given, str | int | float) else given
+    if not chosen:
+        raise ValueError("the list of labels is empty; leave it out")
+    return [names.index(choose("label", str(_plain(one)), names)) for one in chosen]
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, Tensor | np.ndarray | np.generic) else value
 
 
 def _dealt[T](items: list[T], count: int) -> list[T]:

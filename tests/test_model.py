@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from s4kit import nn
+from s4kit import nn, param_groups
 
 NORMS = [nn.LayerNorm, nn.BatchNorm, nn.RMSNorm, nn.NoNorm]
 SCHEMA = nn.Schema(channels=2, length=12, mean=(1.0, -1.0), std=(2.0, 0.5))
@@ -138,3 +138,8 @@ def test_impossible_calls_name_the_cause():
 def test_a_layer_that_does_not_fit_the_stack_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         nn.Stack(6, 1, partial(nn.S4Block, d_state=4, **options))
+
+
+def test_param_groups_asks_for_the_model_itself():
+    with pytest.raises(TypeError, match="the model itself"):
+        param_groups(nn.S4Block(4).parameters(), lr=0.01)

@@ -5,7 +5,7 @@ import math
 import operator
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ REPORT = "samples.json"
 class Samples:
     """`samples[i]` is a string, a waveform, or an image's bytes as (height, width, colours)."""
 
-    medium: Medium = field(repr=False)
+    medium: Medium
     values: Tensor  # (count, length), with the prompts; a VAE's may have channels too
     log_likelihood: Tensor  # (count), in nats: of what follows each prompt, under the model itself
     prompt_lengths: list[int]
@@ -33,6 +33,9 @@ class Samples:
         if isinstance(index, slice):
             return [*map(self.medium.decode, self.values[index])]
         return self.medium.decode(self.values[operator.index(index)])
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} samples of length {self.values.shape[1]}>"
 
     def _repr_png_(self) -> bytes | None:
         """A notebook shows images as their grid."""

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from torch import nn
@@ -30,7 +30,7 @@ class Options:
     out: str = "predictions.csv"
     quantiles: str = "0.1,0.5,0.9"
     date: str = ""
-    id: list[str] = field(default_factory=list)
+    id: str = ""
     day_first: bool | None = None
     decimal: str = ""
     blank_rows: str = ""
@@ -69,15 +69,19 @@ def _predictions(model: nn.Module, source: Path, options: Options) -> Prediction
     shares = _shares(options.quantiles)
     match model:
         case Forecaster():
-            given = {
-                key: value for key in SPELLING if (value := getattr(options, key)) not in ("", [])
-            }
-            return forecast(model, source, shares, Spelling(**given))
+            return forecast(model, source, shares, _spelling(options))
         case Regressor():
             return regress(model, source, shares)
         case SequenceModel() if model.schema.classes:
             return classify(model, source)
     raise ValueError(f"{options.ckpt} holds a generative model: use s4kit generate")
+
+
+def _spelling(options: Options) -> Spelling:
+    given = {key: value for key in SPELLING if (value := getattr(options, key)) != ""}
+    if options.id.startswith("["):
+        given["id"] = [name.strip(" '\"") for name in options.id.strip("[]").split(",")]
+    return Spelling(**given)
 
 
 def _shares(text: str) -> list[float]:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -244,8 +245,9 @@ def test_a_broken_model_stops_generation(options, output, main_backend):
         generate(model, 1, 5)
 
 
-def test_an_exported_sashimi_steps_like_the_model_at_any_batch_size():
-    model = models.model("sashimi", IMAGES, conditional=True, cutoffs=[3], div_value=2)
+@pytest.mark.parametrize("backbone", [models.BACKBONES["sashimi"], partial(Stack, 4, 1, LSTM)])
+def test_an_exported_model_steps_like_the_model_at_any_batch_size(backbone):
+    model = models.model(backbone(), IMAGES, conditional=True, cutoffs=[3], div_value=2)
     program = export_step(model)
     assert not any("s4kit" in str(node.target) for node in program.graph.nodes)
     step = program.module()

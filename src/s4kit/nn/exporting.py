@@ -1,6 +1,7 @@
 """A model's step as a `torch.export` program, which needs nothing but torch to run."""
 
 import copy
+import warnings
 from functools import partial
 from typing import Any
 
@@ -35,10 +36,12 @@ def export_step(model: nn.Module) -> ExportedProgram:
         if isinstance(module, StateSpace):
             model.set_submodule(name, _Discretised(module))
 
-    flat, batch = states.tensors(state), {0: Dim.DYNAMIC}
+    # The tracer would take a tensor that stands in two places for one input.
+    flat, batch = [part.clone() for part in states.tensors(state)], {0: Dim.DYNAMIC}
     inputs = x, flat, *labels
     shapes = batch, [batch] * len(flat), *[batch] * len(labels)
-    with use_backend("slow"), torch.no_grad():
+    with use_backend("slow"), torch.no_grad(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*_flat_weights")  # torch.nn.LSTM's own list
         step = _Step(model, state)
         # A model that cannot step says why here, and not from inside the tracer.
         states.require_same_size(flat, step(*inputs)[1], "export")

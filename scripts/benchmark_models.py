@@ -32,7 +32,7 @@ class Case:
     layer: Callable[..., Any] = S4Block
     sampling: dict[str, Any] = field(default_factory=dict)
     levels: int = LEVELS
-    prompt: int = 0
+    prompt: int = 0  # how many times longer than what follows it
     masked: bool = False
     per_step: bool = False
     prior: nn.GammaPrior | None = None
@@ -83,7 +83,7 @@ GENERATING = SHARED | {
     "temperature=0.8": {"sampling": {"temperature": 0.8}},
     "top_k=40": {"sampling": {"top_k": 40}},
     "top_p=0.9": {"sampling": {"top_p": 0.9}},
-    "prompt": {"prompt": 4000},
+    "prompt": {"prompt": 2},
     "logistic_mixture": density(head=LogisticMixtureHead),
     "20,000 words": {"levels": WORDS},
     "the same, top_p=0.9": {"levels": WORDS, "sampling": {"top_p": 0.9}},
@@ -194,9 +194,9 @@ def prepare(view: str, shape: tuple[int, int, int], case: Case) -> tuple[Callabl
     frequencies = 1 / torch.arange(1, case.levels + 1)  # Zipf's law, as for words
     x = frequencies.multinomial(rows * length, True).view(rows, length, 1)
     if view == "generate":
-        prompt = torch.randint(case.levels, (case.prompt,))
-        whole = case.prompt + length
-        count = operations(task, Batch(x[:1].repeat(1, -(-whole // length), 1)[:, :whole], x), True)
+        prompt = torch.randint(case.levels, (rows, case.prompt * length))
+        whole = (1 + case.prompt) * length
+        count = operations(task, Batch(x[:1].repeat(1, 1 + case.prompt, 1), x), True)
         return partial(generate, task.model, rows, whole, prompt=prompt, **case.sampling), count
     targets = torch.ones(rows, length, 1) if case.per_step else torch.randint(2, (rows,))
     mask = torch.arange(length) < torch.randint(length // 2, length, (rows, 1))
@@ -211,7 +211,7 @@ def main() -> None:
     parser.add_argument("--shape", type=parse_shape, nargs="+", metavar="B,W,L")
     options = parser.parse_args()
     if options.view == "generate":
-        cases, default, shapes = GENERATING, Case(), [(1, 64, 4000), (24, 192, 200)]
+        cases, default, shapes = GENERATING, Case(), [(1, 64, 2000), (24, 192, 100)]
     else:
         cases, default, shapes = TRAINING, Case(tasks.Classification), [(12, 96, 700)]
     shapes = options.shape or shapes

@@ -14,11 +14,12 @@ from rich.text import Text
 from s4kit.cli.options import parse_options
 from s4kit.ops.backends import use_backend
 from s4kit.tasks import generation
-from s4kit.tasks.samples import prepare_folder
+from s4kit.tasks.samples import REPORT, prepare_folder
 from s4kit.training.checkpoints import load
 from s4kit.training.devices import accelerator_for, working_backend
 
 SYNONYMS = {"temp": "temperature", "class": "label", "save_dir": "out"}
+ROWS_SHOWN = 40
 
 
 @dataclass
@@ -75,9 +76,11 @@ def generate(arguments: Sequence[str]) -> None:
     samples.save(out, options.overwrite)
     rows = samples.report()
     table = Table(*rows[0], box=None)
-    for row in rows:
+    for row in rows[:ROWS_SHOWN]:
         table.add_row(*(Text(f"{v:.3f}" if isinstance(v, float) else str(v)) for v in row.values()))
     rich.print(table)
+    if len(rows) > ROWS_SHOWN:
+        print(f"{REPORT} lists all {len(rows):,}.")
     print(f"Saved in {out}")
 
 

@@ -24,6 +24,7 @@ from s4kit.nn import Schema
 type Prompt = str | os.PathLike[str] | Tensor
 
 TILE_SIZE = 56  # smaller images are enlarged to about this many pixels a side
+MAX_ENLARGED = 1024  # images; a grid of more is large enough
 
 
 @dataclass(frozen=True)
@@ -144,11 +145,7 @@ class Pictures(Medium):
 
     @override
     def decode(self, sample: Tensor) -> Tensor:
-        """Bytes, (rows, width, colours)."""
-        height, width, colours = self._shape
-        rows = max(height, -(-sample.numel() // (width * colours)))
-        values = F.pad(sample.flatten(), (0, rows * width * colours - sample.numel()))
-        return (values * (255 / self._brightest)).round().clamp(0, 255).byte().view(rows, width, -1)
+        return self._pixels(sample[None])[0]
 
     @override
     def files(self, samples: Tensor) -> Iterator[tuple[str, bytes]]:
@@ -156,9 +153,8 @@ class Pictures(Medium):
         classes = len(self.schema.classes)
         columns = math.ceil(len(samples) ** 0.5)
         columns = classes if 1 < classes <= 16 and len(samples) % classes == 0 else columns
-        zoom = max(1, TILE_SIZE // max(self._shape[:2]))
-        tiles = torch.stack([torch.as_tensor(self.decode(sample)) for sample in samples])
-        tiles = tiles.repeat_interleave(zoom, 1).repeat_interleave(zoom, 2)
+        zoom = max(1, TILE_SIZE // max(self._shape[:2])) if len(samples) <= MAX_ENLARGED else 1
+        tiles = self._pixels(samples).repeat_interleave(zoom, 1).repeat_interleave(zoom, 2)
         tiles = F.pad(tiles, (0, 0, 1, 1, 1, 1, 0, -len(tiles) % columns), value=96)
         grid = rearrange(tiles, "(row column) h w c -> (row h) (column w) c", column=columns)
         file = io.BytesIO()
@@ -168,6 +164,14 @@ class Pictures(Medium):
     @override
     def file_name(self, index: int) -> str:
         return "samples.png"
+
+    def _pixels(self, samples: Tensor) -> Tensor:
+        """Bytes, (count, rows, width, colours)."""
+        (height, width, colours), values = self._shape, samples.flatten(1)
+        rows = max(height, -(-values.shape[1] // (width * colours)))
+        values = F.pad(values, (0, rows * width * colours - values.shape[1]))
+        shades = (values * (255 / self._brightest)).round().clamp(0, 255).byte()
+        return shades.unflatten(1, (rows, width, colours))
 
     @property
     def _shape(self) -> tuple[int, ...]:

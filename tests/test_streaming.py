@@ -1,17 +1,22 @@
 """`forward`, `scan` and `step` are one function, and nothing that they keep goes stale."""
 
 import copy
+import gc
+import weakref
+from functools import partial
 
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from torch.autograd import forward_ad
+from torch.nn.utils.parametrize import register_parametrization
+from torch.utils.checkpoint import checkpoint
 from truth import assert_matches_slow, assert_near
 
 from s4kit import S4Block, use_backend
 from s4kit.ops.continuous import Continuous
-from s4kit.ssm.dplr import untruncate
+from s4kit.ssm import dplr
 
 both_modes = pytest.mark.parametrize("mode", ["dplr", "diag"])
 
@@ -65,7 +70,7 @@ def test_untruncating_matches_the_dense_solve(native, length, options):
     dt, decay, frequency, B, C = ssm.continuous()
 
     def run(P, C, *modes):
-        return untruncate(Continuous(*modes, B.detach().to(C), C), P, length)
+        return dplr.untruncate(Continuous(*modes, B.detach().to(C), C), P, length)
 
     assert_matches_slow(
         run, [ssm.low_rank(), C, dt, decay, frequency], torch.float64, native.device
@@ -105,6 +110,47 @@ def test_gradients_flow_through_a_carried_state(main_backend, mode):
     whole = torch.autograd.grad(block(x)[:, 73:].square().sum(), leaves)
     for pair in zip(carried, whole, strict=True):
         assert_near(*pair, 1e-9)
+
+
+def hook(block):
+    block.ssm.B.register_hook(lambda grad: 2 * grad)
+
+
+BETWEEN_PASSES = {
+    "nothing": lambda _: None,
+    "hook": hook,
+    "through data": lambda block: block.ssm.C.data.mul_(2),
+    "rewrap": lambda block: setattr(block.ssm, "C", torch.nn.Parameter(block.ssm.C.detach())),
+    "thaw": lambda block: block.requires_grad_(),
+    "parametrize": lambda block: register_parametrization(block.ssm, "B", torch.nn.Tanh()),
+}
+
+
+@both_modes
+@pytest.mark.parametrize("change", BETWEEN_PASSES)
+@pytest.mark.parametrize("recomputed", [False, True])
+def test_steps_with_gradients_follow_the_parameters(mode, change, recomputed):
+    block = S4Block(3, d_state=6, mode=mode, l_max=9, lr={"dt": 0}).double()
+    x = torch.randn(2, 4, 3).double()
+    run = partial(checkpoint, stepped, use_reentrant=False) if recomputed else stepped
+    for _ in range(2):
+        leaves = [p for p in block.parameters() if p.requires_grad]
+        results = torch.autograd.grad(run(block, x)[0].square().sum(), leaves)
+        truths = torch.autograd.grad(block(x).square().sum(), leaves)
+        for pair in zip(results, truths, strict=True):
+            assert_near(*pair, 1e-9)
+        BETWEEN_PASSES[change](block)
+
+
+def test_steps_with_gradients_share_one_discrete_system_and_free_it(monkeypatch):
+    block, calls, discretise = S4Block(4, l_max=8), [], dplr.discretise
+    monkeypatch.setattr(dplr, "discretise", lambda *args: calls.append(1) or discretise(*args))
+    stepped(block, torch.randn(2, 20, 4))[0].sum().backward()
+    assert len(calls) == 2  # once more in the backward pass
+    parameter = weakref.ref(block.ssm.C)
+    del block
+    gc.collect()
+    assert parameter() is None
 
 
 @pytest.mark.parametrize("options", [*VARIANTS, {"bidirectional": True, "bottleneck": 2}], ids=str)
@@ -192,7 +238,7 @@ def test_a_scan_under_way_notices_an_edit_through_data():
 @torch.no_grad()
 def test_a_parametrization_is_followed():
     block = S4Block(4, l_max=8)
-    torch.nn.utils.parametrize.register_parametrization(block.ssm, "C", torch.nn.Identity())
+    register_parametrization(block.ssm, "C", torch.nn.Identity())
     before = block.kernel(8)
     block.ssm.parametrizations.C.original.mul_(2)
     assert_near(block.kernel(8), 2 * before, 1e-6)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from s4kit.limits import MAX_STATE, at_most, require_memory
+from s4kit.ops.backends import backend_for, fuses
 from s4kit.ops.continuous import Continuous
 from s4kit.ops.convolution import long_conv
 from s4kit.ops.precision import at_least_single, back_to
@@ -17,6 +18,7 @@ from s4kit.ops.recurrence import recurrence
 from s4kit.ssm.cache import DerivedCache
 from s4kit.ssm.initialisation import initial_modes
 from s4kit.ssm.options import choose, counting, flag, positive
+from s4kit.ssm.sharing import reusable
 from s4kit.ssm.transforms import FLOOR, Transform
 
 type PerPart = float | Mapping[str, float | None] | None
@@ -155,10 +157,26 @@ class StateSpace(nn.Module, ABC):
             require_memory(size, "the kernel", "Use scan on shorter chunks, and a shorter l_max.")
 
     def discrete(self, rate: float = 1.0) -> Tensor:
-        def derive() -> Tensor:
-            return back_to(at_least_single(self.D), self._discrete(positive("rate", rate)))
+        return self._cache.get(rate, self._sources(), lambda: self._rounded_discrete(rate))
 
-        return self._cache.get(rate, self._sources(), derive)
+    def _rounded_discrete(self, rate: float) -> Tensor:
+        return back_to(at_least_single(self.D), self._discrete(positive("rate", rate)))
+
+    def _discrete_for_step(self, rate: float) -> Tensor:
+        """`discrete`, shared by the steps that need gradients, as it costs many times a step."""
+        if torch.compiler.is_compiling() or not (torch.is_grad_enabled() and self.D.is_cpu):
+            return self.discrete(rate)  # a GPU's cache cannot be verified
+        replaced = PARTS.keys() - self._parameters.keys()  # by a parametrization, or by pruning
+        is_plain = replaced == (set() if self.rank else {"P"})
+        if not (is_plain and fuses(backend_for(self.D), self.rank)):  # slow has second derivatives
+            return self.discrete(rate)
+        self._cache.verify()
+        sources = self._sources()
+        key = rate, tuple((id(source), source.requires_grad) for source in sources)
+        with torch.no_grad():
+            return self._cache.get(
+                key, sources, lambda: reusable(self, lambda twin: twin._rounded_discrete(rate))
+            )
 
     def initial_state(self, batch: int) -> Tensor:
         self.require_causal()
@@ -196,9 +214,8 @@ class StateSpace(nn.Module, ABC):
         elif u.shape[1] > 1 and u.is_cpu:
             self._cache.verify()
         skip = at_least_single(self.D)
-        y, state = recurrence(
-            u.to(skip.dtype), state.to(skip.dtype), self.discrete(rate), skip, mask
-        )
+        system = self._discrete_for_step(rate) if u.shape[1] == 1 else self.discrete(rate)
+        y, state = recurrence(u.to(skip.dtype), state.to(skip.dtype), system, skip, mask)
         return y.flatten(2), state
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:

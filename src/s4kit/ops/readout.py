@@ -22,27 +22,26 @@ def native_readout(system: Continuous, P: Tensor, length: int) -> Tensor:
     return torch.view_as_real(row / dt - times_A / 2)
 
 
-def _first_tap_gradients(*parts: Tensor, length: int) -> list[Tensor]:
-    """Those of K[0], with respect to dt, decay, frequency, B, C and P."""
-    C = parts[4]
+def _first_tap_weights(C: Tensor, length: int) -> Tensor:
+    """The gradient of K[0] with respect to the half of the spectrum that is stored."""
     weights = C.new_full((*C.shape[:2], length // 2 + 1), 2 / length, dtype=C.dtype.to_complex())
     weights[..., :: (length + 1) // 2] = 1 / length  # the real nodes have no mirror image
-    return spectrum_gradients(*parts, length, weights)
+    return weights
 
 
 def _launch(
     dt: Tensor, decay: Tensor, frequency: Tensor, C: Tensor, P: Tensor, length: int
 ) -> Tensor:
-    return _first_tap_gradients(dt, decay, frequency, torch.zeros_like(C[0]), C, P, length=length)[
-        3
-    ]
+    any_B, weights = torch.zeros_like(C[0]), _first_tap_weights(C, length)
+    return spectrum_gradients(dt, decay, frequency, any_B, C, P, length, weights)[3]
 
 
 def _launch_backward(
     dt: Tensor, decay: Tensor, frequency: Tensor, C: Tensor, P: Tensor, length: int, grad: Tensor
 ) -> list[Tensor]:
     # The slope's product with `grad` is K[0] of the system that has `grad` for its B.
-    grads = _first_tap_gradients(dt, decay, frequency, grad, C, P, length=length)
+    weights = _first_tap_weights(C, length)
+    grads = spectrum_gradients(dt, decay, frequency, grad, C, P, length, weights)
     return grads[:3] + grads[4:]
 
 

@@ -81,18 +81,19 @@ def _absorb(
 
     Rows that share a prompt and a label share its reading.
     """
+    start = torch.tensor([model.schema.start])
+    if not any(map(len, prompts)):
+        return start.repeat(len(prompts)).to(model.device), model.initial_state(len(prompts))
     classes = [None] * len(prompts) if labels is None else labels.tolist()
     firsts: dict[tuple[int, int | None], int] = {}
     sources = [firsts.setdefault((id(prompts[row]), c), row) for row, c in enumerate(classes)]
     distinct, copies = torch.tensor(sources, device=model.device).unique(return_inverse=True)
 
-    start = torch.tensor([model.schema.start])
     rows = [torch.cat([start, prompts[row]]).to(model.device) for row in firsts.values()]
     labels, state = None if labels is None else labels[distinct], model.initial_state(len(rows))
     inputs = pad_sequence([row[:-1] for row in rows], batch_first=True, padding_value=-1)
-    if inputs.numel():
-        for chunk in inputs.split(max(1, PROMPT_CHUNK // len(rows)), 1):
-            is_real = chunk >= 0
-            _, state = model.scan_features(chunk, state, None if is_real.all() else is_real, labels)
+    for chunk in inputs.split(max(1, PROMPT_CHUNK // len(rows)), 1):
+        is_real = chunk >= 0
+        _, state = model.scan_features(chunk, state, None if is_real.all() else is_real, labels)
     last = torch.stack([row[-1] for row in rows])
     return last[copies], states.refilled(state, [part[copies] for part in states.tensors(state)])

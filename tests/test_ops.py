@@ -13,10 +13,12 @@ from s4kit.ops import cauchy, extension, long_conv, matmul, tiles, use_backend
 from s4kit.ops.continuous import Continuous
 from s4kit.ops.drop import dropout
 from s4kit.ops.mixing import mix
+from s4kit.ops.readout import native_readout
 from s4kit.ops.recurrence import recurrence
 from s4kit.ops.residual import add, normalise
 from s4kit.ops.spectrum import dplr_spectrum
 from s4kit.ops.vandermonde import diag_kernel
+from s4kit.ssm.dplr import truncate
 
 both_precisions = pytest.mark.parametrize("dtype", list(TOLERANCE), ids=["single", "double"])
 shares_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -234,11 +236,21 @@ def test_a_large_residual_sum():
         assert_matches_slow(add, inputs, torch.float32, "cpu", truth=torch.add)
 
 
+@pytest.mark.parametrize("length", [1, 2, 7, 64])
+def test_the_readout_undoes_a_dense_truncation(native, length):
+    *modes, C, P = (part.double() for part in continuous_parts(3, 4, rank=2))
+    truncated = Continuous(*modes, truncate(Continuous(*modes, C), P, length))
+    there = truncated.apply(lambda part: part.to(native.device))
+    assert_near(native_readout(there, P.to(native.device), length), C, 1e-10)
+
+
 def operator_samples():
+    dt, decay, frequency, _, C, P = continuous_parts(3, 4, rank=1)
     v, z, w = torch.randn(3, 2, 5, dtype=torch.cfloat)
     return {
         "cauchy_sum": (v, z + 5, w, 1),
         "dplr_spectrum": (*continuous_parts(3, 4, rank=1), 10),
+        "first_tap_slope": (dt, decay, frequency, C[:1].clone(), P, 10),
         "diag_kernel": (*continuous_parts(3, 4), 10, False),
         "long_conv": conv_inputs(2, 9, 3, 2),
         "recurrence": (*recurrence_inputs(2, 5, 3, 4, 1, 1), torch.rand(2, 5) < 0.8),

@@ -117,7 +117,7 @@ S4KIT_INLINE void truncate(const T* logits, Index levels, T top, T wanted, Weigh
     });
 }
 
-// tasks/sampling.py's `Sampler.choose`.
+// nn/sampler.py's `Sampler.choose`.
 template <class T>
 void draw(const Instruction& in, const T* constants, T* row) {
     const auto [levels, top_k, scratch] = in.size;

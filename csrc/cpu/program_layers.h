@@ -1,4 +1,4 @@
-// A program's layers, each on the rows of the sequences that take this step.
+// A program's layers. Each reads and writes the memory of one sequence, or of all that step now.
 #pragma once
 
 #include <span>
@@ -85,11 +85,12 @@ void renorm(const Instruction& in, const T* constants, T* row) {
     const T *x = row + in.x, *gain = constants, p = gain[in.width], maxnorm = gain[in.width + 1];
     T peak = Format<T>::tiny;
     for (Index i = 0; i < in.width; ++i) peak = larger(magnitude(x[i]), peak);
-    with_order(p, [&](auto order) {
+    with_order(p, [&](auto chosen) {
+        constexpr Order order = decltype(chosen)::value;
         const T mass = sum_over<T>(in.width, [&](Index i, auto count) {
-            return mass_of<order()>(load(x + i, count) / peak, p);
+            return mass_of<order>(load(x + i, count) / peak, p);
         });
-        const T allowed = allowed_peak<order()>({.p = p, .maxnorm = maxnorm}, peak, mass);
+        const T allowed = allowed_peak<order>({.p = p, .maxnorm = maxnorm}, peak, mass);
         const Measure<Vec<T>> measure{splat(peak), splat(mass), splat(allowed)};
         each_vector<T>(in.width, [&](Index i, auto count) {
             store(row + in.out + i, renormed(load(x + i, count), measure) * load(gain + i, count), count);

@@ -171,7 +171,7 @@ class Pictures(Medium):
         rows = max(height, -(-values.shape[1] // (width * colours)))
         values = F.pad(values, (0, rows * width * colours - values.shape[1]))
         shades = (values * (255 / self._brightest)).round().clamp(0, 255).byte()
-        return shades.unflatten(1, (rows, width, colours))
+        return shades.view(-1, rows, width, colours)
 
     @property
     def _shape(self) -> tuple[int, ...]:

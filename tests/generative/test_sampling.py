@@ -257,3 +257,29 @@ def test_an_exported_model_steps_like_the_model_at_any_batch_size(backbone):
         for symbol, expected in zip(x.T, model(x, None, labels).unbind(1), strict=True):
             logits, state = step(symbol, state, labels)
             assert_close(logits, expected)
+
+
+class OwnLayer(torch.nn.GRU):
+    """Its state is (1, batch, width)."""
+
+    def __init__(self, width):
+        super().__init__(width, width, batch_first=True)
+
+    def forward(self, x, mask=None, rate=1.0):
+        return self.scan(x, None)[0]
+
+    def scan(self, x, state, mask=None, rate=1.0):
+        return super().forward(x, state)
+
+    def step(self, x, state, mask=None, rate=1.0):
+        y, state = self.scan(x[:, None], state)
+        return y[:, 0], state
+
+    def initial_state(self, batch):
+        return torch.zeros(1, batch, self.hidden_size)
+
+
+def test_a_users_layer_may_keep_its_batch_on_any_axis():
+    model = models.model(Stack(5, 2, OwnLayer))
+    samples = generate(model, n_samples=3, l_sample=9, prompt=torch.tensor([1, 2, 3]))
+    assert_close(samples.log_likelihood.float(), model.log_prob(samples.values)[:, 3:].sum(1))

@@ -77,23 +77,30 @@ def _drawer(
 def _absorb(
     model: Autoregressive, prompts: Sequence[Tensor], labels: Tensor | None
 ) -> tuple[Tensor, State]:
-    """Each row's last symbol, and its state after reading all those before that one.
-
-    Rows that share a prompt and a label share its reading.
-    """
-    start = torch.tensor([model.schema.start])
-    if not any(map(len, prompts)):
-        return start.repeat(len(prompts)).to(model.device), model.initial_state(len(prompts))
+    """`_read`, once for the rows that share a prompt and a label."""
+    # A user's own layer may keep its batch on any axis of its state.
+    is_ours = all(type(m).__module__.startswith(("s4kit.", "torch.")) for m in model.modules())
+    if not (is_ours and any(map(len, prompts))):
+        return _read(model, prompts, labels)
     classes = [None] * len(prompts) if labels is None else labels.tolist()
     firsts: dict[tuple[int, int | None], int] = {}
     sources = [firsts.setdefault((id(prompts[row]), c), row) for row, c in enumerate(classes)]
     distinct, copies = torch.tensor(sources, device=model.device).unique(return_inverse=True)
+    labels = None if labels is None else labels[distinct]
+    last, state = _read(model, [prompts[row] for row in firsts.values()], labels)
+    return last[copies], states.refilled(state, [part[copies] for part in states.tensors(state)])
 
-    rows = [torch.cat([start, prompts[row]]).to(model.device) for row in firsts.values()]
-    labels, state = None if labels is None else labels[distinct], model.initial_state(len(rows))
+
+def _read(
+    model: Autoregressive, prompts: Sequence[Tensor], labels: Tensor | None
+) -> tuple[Tensor, State]:
+    """Each row's last symbol, and its state after reading all those before that one."""
+    start, state = torch.tensor([model.schema.start]), model.initial_state(len(prompts))
+    if not any(map(len, prompts)):
+        return start.repeat(len(prompts)).to(model.device), state
+    rows = [torch.cat([start, prompt]).to(model.device) for prompt in prompts]
     inputs = pad_sequence([row[:-1] for row in rows], batch_first=True, padding_value=-1)
     for chunk in inputs.split(max(1, PROMPT_CHUNK // len(rows)), 1):
         is_real = chunk >= 0
         _, state = model.scan_features(chunk, state, None if is_real.all() else is_real, labels)
-    last = torch.stack([row[-1] for row in rows])
-    return last[copies], states.refilled(state, [part[copies] for part in states.tensors(state)])
+    return torch.stack([row[-1] for row in rows]), state

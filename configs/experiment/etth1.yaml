@@ -11,10 +11,6 @@ dataset:
   split_ends: [8640, 11520, 14400]
   test_windows: null
 
-# With more than this, the network learns the one training year by heart.
-optimizer:
-  lr: 0.001
-
 trainer:
-  max_steps: 400
+  max_steps: 800
   val_check_interval: 100

@@ -9,7 +9,8 @@ from torch.testing import assert_close
 
 import s4kit
 from s4kit.data import Forecasts, Store
-from s4kit.tasks import forecasting, ridge
+from s4kit.tasks import linear_forecast, ridge
+from s4kit.tasks.evidence import proven_share
 
 from .conftest import train
 from .recipes import build
@@ -82,7 +83,8 @@ def test_many_series_are_cut_at_the_same_dates_and_never_mixed(tmp_path):
 
 
 def test_the_baselines_are_ridge_regression_and_last_week(tmp_path, monkeypatch):
-    monkeypatch.setattr(forecasting, "PENALTIES", (0.05,))
+    monkeypatch.setattr(linear_forecast, "PENALTIES", (0.05,))
+    monkeypatch.setattr(linear_forecast, "simple_forecasts", lambda *_: [torch.zeros(21, 7)])
     series = sales()
     splits, task = prepared(write(tmp_path / "t.csv", x=series))
     windows = np.lib.stride_tricks.sliding_window_view(series / series[:490].std(), 28)
@@ -98,18 +100,75 @@ def test_the_baselines_are_ridge_regression_and_last_week(tmp_path, monkeypatch)
     assert found["mse"] == pytest.approx(found["mse_linear"])  # where training starts
 
 
-def test_ridge_fits_the_targets_that_are_there_and_knows_its_optimism():
+def test_ridge_fits_the_targets_that_are_there_and_leans_to_its_prior():
     x = torch.randn(4000, 30).double()
-    y = x[:, :1] + torch.randn(4000, 200)
+    y = x[:, :1] + torch.randn(4000, 1)
     holes = y[:, :1].where(torch.arange(4000)[:, None] % 4 > 0, torch.nan)
     there = holes[:, 0].isfinite()
     truth = torch.linalg.lstsq(x[there], holes[there]).solution
-    assert_close(ridge.Ridge(x, holes).weights(0), truth, atol=1e-5, rtol=0)
-    few = ridge.Ridge(x[:80], y[:80])
-    errors = (x @ few.weights(0.01) - y).square()
-    assert few.optimism(0.01) == pytest.approx(
-        (errors[80:].mean() / errors[:80].mean()).sqrt().item(), 0.08
+    assert_close(ridge.Ridge(x, holes).weights(0, 0 * truth), truth, atol=1e-5, rtol=0)
+    prior = torch.randn(30, 1).double()
+    rest = Ridge(0.5 * 40, fit_intercept=False).fit(x[:40], (y - x @ prior)[:40])
+    assert_allclose(
+        (ridge.Ridge(x[:40], y[:40]).weights(0.5, prior) - prior).flatten(), rest.coef_.ravel()
     )
+
+
+def test_the_simple_forecasts_are_the_mean_the_last_value_and_the_average_season():
+    past = torch.tensor([1.0, 2, 9, 3, 6, 9])
+    forecasts = [5 + (past - 5) @ each for each in linear_forecast.simple_forecasts(6, 4, 3)]
+    assert_allclose(forecasts, [[5] * 4, [9] * 4, [2, 4, 9, 2], [3, 5, 10, 3]], atol=1e-6)
+
+
+def test_intervals_from_tiny_tables_hold_four_values_in_five(tmp_path):
+    random, path, found = np.random.default_rng(0), tmp_path / "t.csv", []
+    _, task = prepared(write(path, x=sales()))
+    for index in range(24):
+        noise = random.normal(size=700)
+        series = noise.cumsum() if index % 2 else WEEK[np.arange(700) % 7] + 10 * noise
+        splits = load(write(path, x=series), split_ends=[56, 64, 300])
+        task.prepare(splits)
+        torch.nn.init.normal_(next(task.model.network.decoder.parameters()))  # it has overfitted
+        with torch.no_grad():
+            task.eval().calibrate(splits)
+        found.append(scores(task, splits.test)["coverage"])
+    assert 0.76 < np.mean(found) < 0.88
+    assert min(found) > 0.55
+
+
+def test_only_a_correction_that_holds_up_across_time_is_kept():
+    errors, noise = torch.randn(2, 1000, generator=torch.Generator().manual_seed(0))
+
+    def share(correction, stretches=10):
+        return proven_share(lambda share: (errors - share * correction) ** 2, stretches, 2)
+
+    assert (share(errors), share(2.5 * errors), share(noise)) == (1, 0.4, 0)
+    assert share(errors * (torch.arange(1000) < 100)) == 0  # one lucky stretch
+    assert share(errors, stretches=2) == 0
+
+
+def test_the_layers_learn_what_an_input_foretells(tmp_path):
+    orders = np.random.default_rng(0).normal(size=701)
+    path = write(tmp_path / "t.csv", x=orders[:-1], orders=orders[1:])
+    data = f"dataset.path={path}", "dataset.target=x", "dataset.horizon=1", "dataset.lookback=24"
+    steps = (
+        "trainer.max_steps=150",
+        "optimizer.lr=0.02",
+        "loader.batch_size=64",
+        "task.patch=2",
+        "model.d_model=16",
+    )
+    run = train(tmp_path / "run", "experiment=forecast", *data, *SMALL, *steps)
+    assert run.metrics["test/mse"] < 0.4 * run.metrics["test/mse_linear"]
+    assert run.metrics["test/trust"] > 0.7
+    assert 0.65 < run.metrics["test/coverage"] < 0.97
+
+
+def test_a_checkpoint_without_trust_forecasts_with_its_whole_network(tmp_path):
+    _, task = prepared(write(tmp_path / "t.csv", x=sales()))
+    task.model.trust.zero_()
+    task.load_state_dict({k: v for k, v in task.state_dict().items() if k != "model.trust"})
+    assert task.model.trust.tolist() == [1, 1, 1]
 
 
 def test_missing_targets_are_neither_scored_nor_fitted(tmp_path):

@@ -20,6 +20,7 @@ from s4kit.tasks.augmentation import Augmentation
 from s4kit.tasks.sheets import as_csv
 
 from .conftest import read_rows, train
+from .recipes import build
 
 SMALL = "model.d_model=8", "model.n_layers=1", "model.layer.d_state=4", "trainer.max_epochs=1"
 HEADER = "# by hand\n@problemName T\n@classLabel true b a\n@data\n"
@@ -334,3 +335,19 @@ def test_regression_predicts_in_the_targets_units(predict, tmp_path):
     )
     assert np.abs(mean - 500 - 100 * level).mean() < 12
     assert ((low < mean) & (mean < high)).all()
+
+
+@pytest.mark.parametrize("head", ["normal", "gamma"])
+def test_few_validation_examples_widen_intervals_that_are_too_narrow(tmp_path, head):
+    y = 100 + np.concatenate([np.tile([-1.0, 1], 10), np.arange(-4, 5)])
+    x = np.zeros((29, 4))
+    np.savez(tmp_path / "t.npz", x_train=x[:20], y_train=y[:20], x_val=x[20:], y_val=y[20:])
+    data = f"dataset.path={tmp_path}/t.npz", "dataset.test_split=0", f"head={head}"
+    _, splits, task = build("regress", tmp_path, *data, *SMALL)
+    for parameter in task.model.network.decoder.parameters():
+        torch.nn.init.zeros_(parameter)
+    with torch.no_grad():
+        task.eval().calibrate(splits)
+        low, high = task.model.quantiles(torch.zeros(1, 4, 1), [0.1, 0.9]).flatten().tolist()
+        assert task.model(torch.zeros(1, 4, 1)).item() == pytest.approx(100)
+    assert (high - low) / 2 == pytest.approx(4, rel=0.08)  # the eighth smallest error of nine

@@ -4,7 +4,7 @@ from s4kit.data.arena import AAN, IMDB, ListOps
 from s4kit.data.bidmc import BIDMC
 from s4kit.data.cifar import CIFAR, CIFARSubpixels
 from s4kit.data.digits import Digits
-from s4kit.data.examples import Batch, DataSource, Examples, InMemory, Splits
+from s4kit.data.examples import Batch, DataSource, Examples, InMemory, Ragged, Splits, hold_out
 from s4kit.data.forecasts import Forecasts
 from s4kit.data.generated import Copying, Delay, GeneratedListOps
 from s4kit.data.labelled import Labelled
@@ -40,6 +40,7 @@ __all__ = [
     "ListOps",
     "Loader",
     "Pathfinder",
+    "Ragged",
     "Shakespeare",
     "SpeechCommands",
     "Splits",
@@ -50,4 +51,5 @@ __all__ = [
     "Synthetic",
     "TextFile",
     "WikiText",
+    "hold_out",
 ]

@@ -24,6 +24,9 @@ class Batch(NamedTuple):
     # For forecasts, (batch, 2, channels): the mean and deviation of each row's series in training.
     moments: Tensor | None = None
 
+    def on(self, device: torch.device) -> Batch:
+        return Batch._make(part if part is None else part.to(device) for part in self)
+
 
 class Examples(Protocol):
     """One split. It is read a batch at a time, and has to pickle for the loader's workers."""

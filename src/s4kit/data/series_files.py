@@ -107,7 +107,7 @@ def read_npz(path: Path, channels_first: bool | None, channels: int | None) -> I
             )
         labels = y.reshape(len(y), -1 if y.size else 0).astype(str).tolist()
         contents = list(torch.from_numpy(x).unbind())
-        for index in np.flatnonzero((lengths < x.shape[1]) | ~np.isfinite(x).all((1, 2))):
+        for index in np.flatnonzero((lengths < x.shape[1]) | ~np.isfinite(x).all((1, 2))).tolist():
             contents[index] = _filled(x[index, : lengths[index]], f"{path}: x{part}[{index}]")
         for index, (content, label) in enumerate(zip(contents, labels, strict=True)):
             yield Example(str(index + 1), content, tuple(label), split)

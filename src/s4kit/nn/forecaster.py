@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from s4kit.distributions import BetaHead, GammaHead, Head, NegativeBinomialHead
+from s4kit.nn.buffers import register_optional
 from s4kit.nn.model import SequenceModel
 from s4kit.nn.schema import Schema, Timing
 from s4kit.ssm.options import counting
@@ -39,6 +40,7 @@ class Forecaster(nn.Module):
     linear: Tensor
     linear_error: Tensor
     optimism: Tensor  # how much larger the linear errors are on new windows than in training
+    trust: Tensor  # the share of each of the head's outputs that counts, outside training
     moments: Tensor
 
     def __init__(
@@ -66,6 +68,7 @@ class Forecaster(nn.Module):
         self.register_buffer("linear", torch.zeros(self.lookback, self.horizon))
         self.register_buffer("linear_error", torch.ones(self.horizon))
         self.register_buffer("optimism", torch.ones(()))
+        register_optional(self, "trust", torch.ones(head().size))
         moments = torch.tensor(self.timing.moments, dtype=torch.float64)
         self.register_buffer("moments", moments.view(-1, 2, schema.channels), persistent=False)
 
@@ -120,6 +123,8 @@ class Forecaster(nn.Module):
         if self.skip:
             error = self.linear_error * (1 if self.training else self.optimism)
             mean, head.std = self.linear_forecast(history), history.scale * error
+        if not self.training:
+            raw = raw * self.trust.repeat(self.horizon)
         head.mean = _within_support(head, mean)
         return head, raw.double()
 

@@ -1,22 +1,29 @@
 """Forecasting series, beside the two baselines that a model has to beat."""
 
+import logging
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import override
 
 import torch
 from torch import Tensor
 
 from s4kit.data import Batch, Examples, Splits
-from s4kit.distributions import Head, NormalHead, PointHead
+from s4kit.distributions import Head, NormalHead, PointHead, StudentTHead
 from s4kit.nn import Forecaster, Schema
 from s4kit.nn.forecaster import History
-from s4kit.tasks.ridge import Ridge
+from s4kit.tasks.evidence import proven_share
+from s4kit.tasks.intervals import INTERVAL, within_interval
+from s4kit.tasks.linear_forecast import Design, fit_linear
 from s4kit.tasks.task import Mean, ModelFactory, Task
 
-INTERVAL = (0.1, 0.9)
-PENALTIES = (0.03, 1e-4, 1e-3, 0.003, 0.01, 0.1, 0.3, 1.0, 3.0)  # the first, if nothing validates
+log = logging.getLogger(__name__)
+
+CALIBRATED_WINDOWS = 1024
+# Standard errors by which a gain has to show. Narrow intervals pay off on any calm stretch.
+CAUTION, SPREAD_CAUTION = 1, 3
 FITTED_VALUES = 2**25  # about as many as the linear map is fitted to
-CALM = 0.1  # a share of the series' deviation, below which a window gains little more weight
 
 
 class Forecasting(Task):
@@ -45,37 +52,54 @@ class Forecasting(Task):
 
     @override
     def prepare(self, splits: Splits) -> None:
-        """Ridge regression from a window's past to its future, with the penalty that validates."""
-        x, y, scale = self._design(splits.train)
-        # Windows count about equally, or the liveliest would decide for all.
-        weight = (scale + CALM).mean() / (scale + CALM)
-        ridge, penalty = Ridge(x * weight, y * weight), PENALTIES[0]
-        if len(splits.val):
-            past, future, _ = self._design(splits.val)
-            misses = [(past @ ridge.weights(p) - future).square().nanmean() for p in PENALTIES]
-            penalty = PENALTIES[int(torch.stack(misses).argmin())]
-        self.model.linear.copy_(weights := ridge.weights(penalty))
-        self.model.optimism.fill_(ridge.optimism(penalty))
-        errors = ((x @ weights - y) / scale).square()
-        usual = errors.nanmean(0).where(errors.isfinite().any(0), errors.nanmean())
-        self.model.linear_error.copy_(usual.sqrt().clamp(min=0.01))
+        model = self.model
+        val = self._design(splits.val) if len(splits.val) else None
+        overlap = model.horizon * len(model.schema.target_names)
+        fit = fit_linear(self._design(splits.train), val, model.timing.season, overlap)
+        model.linear.copy_(fit.weights)
+        usual = StudentTHead() if isinstance(model.make_head(), StudentTHead) else NormalHead()
+        reach = usual.quantiles(torch.zeros(usual.size), INTERVAL[1:])  # in units of its `std`
+        model.linear_error.copy_(fit.error / reach.item())
+        model.optimism.fill_(fit.optimism)
+        if val is None:
+            log.warning("With no validation split, nothing keeps the intervals from shrinking.")
 
-    def _design(self, windows: Examples) -> tuple[Tensor, Tensor, Tensor]:
-        """Pasts and futures less their window's level, and that window's scale, all in `unit`s."""
-        count = min(len(windows), FITTED_VALUES // (self.model.lookback + self.model.horizon))
-        generator = torch.Generator().manual_seed(0)
-        chosen = torch.arange(count)
-        if count < len(windows):
-            chosen = torch.randint(len(windows), (count,), generator=generator)
+    @override
+    def calibrate(self, splits: Splits) -> None:
+        """Keep as much of the network's correction as validation bears out, then of its spread."""
+        model, count = self.model, len(splits.val)
+        if not (model.skip and count):
+            return
+        batch = splits.val[_some(count, CALIBRATED_WINDOWS)].on(model.linear.device)
+        history, trust = self._history(batch), model.trust
+        trust.fill_(1)
+        head, raw = model.distribution(history)
+        targets, scored = _scorable(head, batch, history)
+
+        def losses(outputs: slice, share: float) -> Tensor:
+            trust[outputs] = share
+            return (
+                -head.log_prob(raw * trust.repeat(model.horizon), targets).where(scored, 0).sum(1)
+            )
+
+        trust.zero_()
+        # The targets of one table count for more than one series, and less than as many.
+        stretches = 1 + count // (model.horizon * math.isqrt(len(model.schema.target_names)))
+        for outputs, caution in [(slice(1), CAUTION), (slice(1, None), SPREAD_CAUTION)][
+            : head.size
+        ]:
+            trust[outputs] = proven_share(partial(losses, outputs), stretches, caution)
+
+    def _design(self, windows: Examples) -> Design:
+        most = FITTED_VALUES // (self.model.lookback + self.model.horizon)
         parts = []
-        for indices in chosen.split(1024):
+        for indices in _some(len(windows), most).split(1024):
             batch = windows[indices]
             history = self._history(batch, channels=1)
             scale = history.scale / history.unit
             future = (batch.targets - history.level) / history.unit
             parts.append((history.values[..., 0] * scale, future, scale))
-        x, y, scale = (torch.cat(part).float() for part in zip(*parts, strict=True))
-        return x, y, scale
+        return Design(*(torch.cat(part).float() for part in zip(*parts, strict=True)))
 
     @override
     def forward(self, batch: Batch) -> dict[str, Mean]:
@@ -93,10 +117,7 @@ class Forecasting(Task):
     def _scores(self, batch: Batch, testing: bool) -> dict[str, Mean]:
         history = self._history(batch)
         head, raw = self.model.distribution(history)
-        scored = batch.targets.isfinite() & history.known.any(1, keepdim=True)
-        # Where there is nothing to score, any value that the head accepts will do.
-        filler = head.mean.round() if head.name == "negative_binomial" else head.mean
-        targets = batch.targets.double().where(scored, filler)
+        targets, scored = _scorable(head, batch, history)
 
         def mean(values: Tensor) -> Mean:
             return Mean(values.where(scored, 0).sum(), scored.sum().clamp(min=int(self.training)))
@@ -111,9 +132,10 @@ class Forecasting(Task):
         if testing:
             metrics["mse_linear"] = mean(errors(self.model.linear_forecast(history)) ** 2)
             metrics["mse_naive"] = mean(errors(self._seasonal_naive(history)) ** 2)
+            if self.model.skip:
+                metrics["trust"] = Mean.of(self.model.trust[0])
             if not isinstance(head, PointHead):
-                low, high = head.quantiles(raw, INTERVAL)
-                metrics["coverage"] = mean(((low <= targets) & (targets <= high)).double())
+                metrics["coverage"] = mean(within_interval(head, raw, targets))
         return metrics
 
     def _seasonal_naive(self, history: History) -> Tensor:
@@ -124,3 +146,17 @@ class Forecasting(Task):
             last = values[:, end - season : end].where(history.known[:, end - season : end], last)
         steps = torch.arange(self.model.horizon, device=values.device) % season
         return history.level + history.scale * last[:, steps]
+
+
+def _some(count: int, most: int) -> Tensor:
+    """All indices, or `most` at random, in order. A stride could pass over whole targets."""
+    if count <= most:
+        return torch.arange(count)
+    return torch.randint(count, (most,), generator=torch.Generator().manual_seed(0)).sort().values
+
+
+def _scorable(head: Head, batch: Batch, history: History) -> tuple[Tensor, Tensor]:
+    """The targets, and which of them count. The others get any value that the head accepts."""
+    scored = batch.targets.isfinite() & history.known.any(1, keepdim=True)
+    filler = head.mean.round() if head.name == "negative_binomial" else head.mean
+    return batch.targets.double().where(scored, filler), scored

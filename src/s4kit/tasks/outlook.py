@@ -72,12 +72,10 @@ def _estimate(
     """(estimates, series, horizon), NaN for a series that is too short; and the first pasts."""
     parts, counts = [], []
     for indices in torch.arange(len(windows)).split(BATCH):
-        batch = windows[indices]
-        x, moments = (
-            cast(Tensor, t).to(model.linear.device) for t in (batch.inputs, batch.moments)
-        )
-        counts.append(batch.inputs[..., 0].isfinite().sum(1))
-        parts.append(estimates(*model.distribution(model.history(x, moments)), shares).cpu())
+        x, *_, moments = windows[indices].on(model.linear.device)
+        counts.append(x[..., 0].isfinite().sum(1).cpu())
+        history = model.history(x, cast(Tensor, moments))
+        parts.append(estimates(*model.distribution(history), shares).cpu())
     values, known = torch.cat(parts, 1), torch.cat(counts)
     needed = max(1, min(model.timing.season, model.lookback // 4))
     if (few := known < needed).any():

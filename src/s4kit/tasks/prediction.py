@@ -55,7 +55,9 @@ def classify(model: SequenceModel, path: Path) -> Predictions:
 def regress(model: Regressor, path: Path, shares: Sequence[float]) -> Predictions:
     schema = model.schema
     names, raw = _answers(model.network, path)
-    values = estimates(model.head, raw.double(), shares)
+    values = estimates(
+        model.head, model.widened(raw.to(model.widening.device)).double(), shares
+    ).cpu()
     count = values.shape[2]
     targets = schema.target_names or [f"target {index + 1}" for index in range(count)]
     rows: list[Sequence[object]] = [
@@ -84,7 +86,9 @@ def quantile_names(values: Tensor, shares: Sequence[float]) -> list[str]:
 
 def stacked_panels(count: int) -> tuple[Figure, Any]:
     count = min(count, MOST_PANELS)
-    figure = Figure(figsize=(10, 1 + 2.2 * count), layout="constrained")
+    figure = Figure(figsize=(10, height := 1 + 2.2 * count))
+    # Fixed margins: an automatic layout would draw every panel twice.
+    figure.subplots_adjust(0.09, 0.6 / height, 0.98, 1 - 0.4 / height, hspace=0.45)
     return figure, figure.subplots(count, 1, squeeze=False)[:, 0]
 
 

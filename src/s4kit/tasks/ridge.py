@@ -10,21 +10,22 @@ class Ridge:
     """Decomposes x, (rows, features), once, after which each penalty is cheap. y may hold NaN."""
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
-        powers, axes = torch.linalg.eigh((x.T @ x / len(x)).double())
+        self.rows = max(1, len(x))
+        powers, axes = torch.linalg.eigh((x.T @ x / self.rows).double())
         self.powers, self.axes = powers.clamp(min=0).to(x), axes.to(x)
-        self.x, self.missing = x @ self.axes, y.isnan()
-        self.products = self.x.T @ y.nan_to_num() / len(x)
+        self.products = self.axes.T @ (x.T @ y.nan_to_num()) / self.rows
+        has_gaps = y.isnan().any(1)
+        self.x, self.missing = x[has_gaps] @ self.axes, y[has_gaps].isnan()
 
-    def weights(self, penalty: float) -> Tensor:
-        """Missing targets take the fit's own values, which leaves them no say in the end."""
+    def weights(self, penalty: float, prior: Tensor) -> Tensor:
+        """The penalty pulls them toward `prior`, (features, targets).
+
+        Missing targets take the fit's own values, which leaves them no say in the end.
+        """
         x, shrunk = self.x, self.powers[:, None] + penalty
-        weights = self.products / shrunk
-        for _ in range(REFITS if self.missing.any() else 0):
-            weights = (self.products + x.T @ (x @ weights * self.missing) / len(x)) / shrunk
+        known = self.products + penalty * self.axes.T @ prior
+        weights = known / shrunk
+        for _ in range(REFITS if len(x) else 0):
+            weights = (known + x.T @ (x @ weights * self.missing) / self.rows) / shrunk
         found: Tensor = self.axes @ weights
         return found
-
-    def optimism(self, penalty: float) -> float:
-        """How much larger errors are on new rows than on these, by generalised cross-validation."""
-        freedom = float((self.powers / (self.powers + penalty)).sum())
-        return 1 / max(0.2, 1 - freedom / len(self.x))

@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
@@ -14,10 +15,15 @@ def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
 
 
 def _cell(value: object) -> object:
-    """Text that a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.10g}"
-    if isinstance(value, str) and not re.fullmatch(r"[-+]?\d+(\.\d+)?", value):
-        # Some spreadsheets split cells at a semicolon or a tab, whatever the file uses.
-        return re.sub(r"(^|[;\t\r\n])(?=\s*[-+=@])", r"\1'", value)
-    return value
+    return _as_text(value) if isinstance(value, str) else value
+
+
+@lru_cache(2**12)  # dates, ids and labels come again and again
+def _as_text(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
+    if re.fullmatch(r"[-+]?\d+(\.\d+)?", text):
+        return text
+    # Some spreadsheets split cells at a semicolon or a tab, whatever the file uses.
+    return re.sub(r"(^|[;\t\r\n])(?=\s*[-+=@])", r"\1'", text)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 lazy from importlib.metadata import version
 
 from s4kit.cli.errors import short_errors
+from s4kit.cli.startup import preload
 lazy from s4kit.cli.doctor import doctor as run_doctor
 lazy from s4kit.cli.export import export as run_export
 lazy from s4kit.cli.generate import generate as run_generate
@@ -78,14 +79,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
             case ["predict", "-h" | "--help"]:
                 print(PREDICT_USAGE, end="")
             case ["predict", *rest]:
+                preload("s4kit.cli.predict")
                 run_predict(rest)
             case ["generate", "-h" | "--help"]:
                 print(GENERATE_USAGE, end="")
             case ["generate", *rest]:
+                preload("s4kit.cli.generate")
                 run_generate(rest)
             case ["export", *rest]:
+                preload("s4kit.cli.export")
                 run_export(rest)
             case ["doctor"]:
+                preload("s4kit.cli.doctor")
                 run_doctor()
             case _:
                 print(f"s4kit: no such command: {' '.join(arguments)}\n\n{USAGE}", file=sys.stderr)

@@ -4,9 +4,12 @@ import logging
 import os
 import re
 import sys
+import sysconfig
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from s4kit.credentials import without_credentials
 
@@ -24,7 +27,8 @@ def short_errors() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("HYDRA_FULL_ERROR") == "1":
             raise
-        print(f"error: {without_credentials(_message(error))[:LONGEST]}", file=sys.stderr)
+        message = without_credentials(_message(error))[:LONGEST]
+        print(f"error: {message}{_place_in_own_code(error)}", file=sys.stderr)
         raise SystemExit(1) from None
 
 
@@ -39,6 +43,19 @@ def _message(error: Exception) -> str:
     if isinstance(error, EXPLAINED):
         return message
     return f"{type(error).__name__}: {message}\nHYDRA_FULL_ERROR=1 shows the traceback."
+
+
+def _place_in_own_code(error: BaseException) -> str:
+    """The last line of the user's own that the error passed through, if there is one."""
+    if error.__cause__ and (place := _place_in_own_code(error.__cause__)):
+        return place
+    libraries = Path(__file__).parents[1], Path(sysconfig.get_path("stdlib"))
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        is_installed = {"site-packages", "dist-packages"} & {*file.parts}
+        if file.is_file() and not (is_installed or any(map(file.is_relative_to, libraries))):
+            return f"\n  at {file}:{frame.lineno}, in {frame.name}"
+    return ""
 
 
 def quieten_lightning() -> None:

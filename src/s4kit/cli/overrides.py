@@ -13,23 +13,8 @@ from hydra.errors import CompactHydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from s4kit.cli.groups import GROUPS
 from s4kit.credentials import is_secret
-
-# Each config group, and the section that it fills.
-GROUPS = {
-    "dataset": ("dataset",),
-    "task": ("task",),
-    "encoder": ("encoder",),
-    "model": ("model",),
-    "layer": ("model", "layer"),
-    "norm": ("model", "norm"),
-    "prior": ("prior",),
-    "constraint": ("constraint",),
-    "latent": ("task", "latent"),
-    "head": ("task", "head"),
-    "optimizer": ("optimizer",),
-    "scheduler": ("scheduler",),
-}
 
 # The original's spellings of things that we have too.
 SYNONYMS = {

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from s4kit.cli.errors import quieten_lightning, short_errors
+from s4kit.cli.startup import preload
 lazy from s4kit.training.run import run
 lazy from s4kit.training.signals import Interrupted
 
@@ -18,6 +19,7 @@ def main() -> None:
     job = json.loads(sys.stdin.readline())
     sys.path[:] = job["path"]  # where the user's own classes are
     threading.Thread(target=_follow_the_first, daemon=True).start()
+    preload("s4kit.training.run")
     quieten_lightning()
     with short_errors():
         try:

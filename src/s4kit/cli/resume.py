@@ -8,7 +8,8 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
-from s4kit.cli.overrides import GROUPS, as_override
+from s4kit.cli.groups import GROUPS
+from s4kit.cli.overrides import as_override
 from s4kit.credentials import redacted
 from s4kit.training.checkpoints import OPTIONAL_RECIPE, RECIPE, RECIPE_KEYS, Checkpoint, recipe_of
 from s4kit.training.resuming import leaves

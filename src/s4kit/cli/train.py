@@ -18,7 +18,9 @@ from yaml import YAMLError  # type: ignore[import-untyped]
 lazy from pytorch_lightning.utilities import rank_zero_only
 
 from s4kit.cli.errors import quieten_lightning, short_errors
-from s4kit.cli.overrides import GROUPS, as_override, explain, hide_secret, parse, translate
+from s4kit.cli.groups import GROUPS, drop_leftovers, require_packages
+from s4kit.cli.overrides import as_override, explain, hide_secret, parse, translate
+from s4kit.cli.startup import preload
 lazy from s4kit.cli.resume import adopt_pretrained_model, register, resume_command
 lazy from s4kit.training.folder import RunFolder
 lazy from s4kit.training.run import run
@@ -46,6 +48,7 @@ def _launch(typed: list[str]) -> None:
     if (checkpoint := given.get("train.ckpt")) is not None:
         if not isinstance(checkpoint, str | int | float):
             raise ValueError("train.ckpt must be one file, as it decides the rest of the config")
+        preload("s4kit.training.run")
         config_name, choices = "checkpoint", register(Path(str(checkpoint)).expanduser(), given)
         # Typed again, a group would lose the values that the experiment gave it.
         repeated = {f"{group}={option}" for group, option in choices.items()}
@@ -85,8 +88,12 @@ def _run_job(composed: DictConfig, choices: dict[str, str], typed: list[str]) ->
     if "hydra.run.dir" not in parse(typed):  # under a launcher, each process has made its own
         _remove_if_empty(output)
     try:
+        require_packages(composed, launch.runtime.choices)
+        preload("s4kit.training.run")
+        given = parse(launch.overrides.task)
         if OmegaConf.select(composed, "train.pretrained_model_path") is not None:
-            adopt_pretrained_model(composed, parse(launch.overrides.task))
+            adopt_pretrained_model(composed, given)
+        drop_leftovers(composed, given)
         config = _resolved(composed)
         chosen = {k: v for k, v in launch.runtime.choices.items() if k in GROUPS and v}
         quieten_lightning()

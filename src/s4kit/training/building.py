@@ -3,9 +3,13 @@
 import difflib
 import inspect
 import re
+import sys
 from annotationlib import Format
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from hydra.errors import InstantiationException
@@ -18,6 +22,7 @@ from s4kit.training.memory import weights_within_memory
 type Config = dict[str, Any]  # plain containers, with interpolations resolved
 
 _SCALARS = {"bool": bool, "int": int, "float": float | int, "str": str, "None": type(None)}
+_BUILT_BY_THEIR_OWNER = ("model.layer", "model.norm", "task.latent", "task.head")
 _BELONGS_TO = {
     "task.latent": "A latent belongs to a VAE: try experiment=digits-vae.",
     "task.head": "A head belongs to regression or a VAE: try experiment=synthetic or digits-vae.",
@@ -68,24 +73,57 @@ def check_options(section: Any, key: str) -> None:
     """Hold each option against its target's signature, so that an error can name the setting."""
     if not isinstance(section, Mapping) or "_target_" not in section:
         raise ConfigError(f"{key} must be a section with a _target_, not {section!r}")
-    try:
-        target = get_object(section["_target_"])
-    except (AttributeError, ImportError, ValueError) as error:
-        raise ConfigError(f"{key}._target_: cannot import {section['_target_']}") from error
-    if not callable(target):
-        raise ConfigError(f"{key}._target_: {section['_target_']} is not a class")
-    parameters = inspect.signature(target, annotation_format=Format.STRING).parameters
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    target = _locate(section["_target_"], key)
+    parameters = _parameters(target)
+    if key in _BUILT_BY_THEIR_OWNER and not section.get("_partial_"):
+        wanted = [p for p in parameters.values() if p.default is p.empty and p.name not in section]
+        if wanted and wanted[0].kind is wanted[0].POSITIONAL_OR_KEYWORD:
+            raise ConfigError(f"{key} needs `_partial_: true`, so that it gets {wanted[0].name}")
     for name, value in section.items():
         if isinstance(value, Mapping) and "_target_" in value:
             check_options(value, f"{key}.{name}")
         if name in parameters:
             _check_type(value, str(parameters[name].annotation), f"{key}.{name}")
-        elif not (name.startswith("_") or takes_any):
+        elif not takes(section["_target_"], key, name):
             close = difflib.get_close_matches(name, parameters, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"It takes {', '.join(parameters)}."
             hint = _BELONGS_TO.get(f"{key}.{name}", hint)
             raise ConfigError(f"{key}.{name}: {target.__name__} has no such option. {hint}")
+
+
+def takes(target: Any, key: str, option: str) -> bool:
+    """Whether the section `key` may give this option to its `_target_`."""
+    parameters = _parameters(_locate(target, key))
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    return option in parameters or option.startswith("_") or takes_any
+
+
+def _parameters(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(target, annotation_format=Format.STRING).parameters
+
+
+def _locate(name: Any, key: str) -> Any:
+    """A user's module may lie in the working directory, which an installed command does not search.
+
+    It joins the path only then: a folder that came with a stranger's checkpoint could hold a file
+    named after some library's optional import.
+    """
+    package, here = str(name).partition(".")[0], str(Path.cwd())
+    if package.isidentifier() and package not in sys.modules and not find_spec(package):
+        if not PathFinder.find_spec(package, [here]):
+            raise ConfigError(
+                f"{key}._target_: cannot import {name}. Put {package}.py in the working directory "
+                "or on PYTHONPATH, or install it."
+            )
+        sys.path.append(here)
+    try:
+        target = get_object(name)
+    except (AttributeError, ImportError, ValueError) as error:
+        cause = error.__cause__ or error
+        raise ConfigError(f"{key}._target_: cannot import {name}: {cause}") from error
+    if not callable(target):
+        raise ConfigError(f"{key}._target_: {name} is not a class")
+    return target
 
 
 def _check_type(value: Any, annotation: str, key: str) -> None:

@@ -1,6 +1,5 @@
 """The checkpoint format, which docs/checkpoints.md describes. Old versions must always open."""
 
-import io
 import os
 import re
 import warnings
@@ -81,17 +80,14 @@ class Checkpoint:
         return Position(self.epoch, self.examples, self.global_step, self.validation_due)
 
     def write(self, path: Path) -> None:
-        # In memory first: torch.save reports a full disk as an internal error with no cause.
-        content = io.BytesIO()
-        torch.save({"format": "s4kit", "format_version": FORMAT_VERSION, **vars(self)}, content)
-        content.seek(0)
-        for name in torch.serialization.get_unsafe_globals_in_checkpoint(content):
-            raise ValueError(
-                f"a checkpoint that holds a {name} could not be read back. A schema, a carried "
-                "state and a callback's state may hold only tensors and Python's plain values."
-            )
+        content = {"format": "s4kit", "format_version": FORMAT_VERSION, **vars(self)}
         with replacing(path) as file:
-            file.write(content.getbuffer())
+            try:
+                torch.save(content, file)
+            except RuntimeError as error:  # torch's internal error hides a full disk's own
+                raise error.__context__ or error from None
+            file.flush()
+            require_plain_values(file.name)
 
     @classmethod
     def read(cls, path: Path) -> Checkpoint:
@@ -159,6 +155,14 @@ class Checkpoint:
             ) from error
 
 
+def require_plain_values(saved: str | BinaryIO) -> None:
+    for name in torch.serialization.get_unsafe_globals_in_checkpoint(saved):
+        raise ValueError(
+            f"a checkpoint that holds a {name} could not be read back. A schema, a carried "
+            "state and a callback's state may hold only tensors and Python's plain values."
+        )
+
+
 def load(checkpoint: str | os.PathLike[str], *, trust: bool = False) -> nn.Module:
     """The trained model, on the CPU and in evaluation mode. It takes data in its own units.
 
@@ -173,10 +177,10 @@ def load(checkpoint: str | os.PathLike[str], *, trust: bool = False) -> nn.Modul
 
 def _unpickle(path: Path) -> Any:
     if not path.is_file():
-        raise FileNotFoundError(
-            f"there is no checkpoint file at {path}. A run keeps its own in checkpoints/last.ckpt "
-            "and checkpoints/best.ckpt."
-        )
+        advice = "A run keeps its own in checkpoints/last.ckpt and checkpoints/best.ckpt."
+        if path.name == "best.ckpt" and path.with_name("last.ckpt").is_file():
+            advice = "A run writes it at its first validation. Until then, use last.ckpt."
+        raise FileNotFoundError(f"there is no checkpoint file at {path}. {advice}")
     require_readable(path, path.stat().st_size)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:

@@ -35,7 +35,7 @@ class ConfusionMatrix(Callback):
         task, classes = module.task, module.schema.classes
         if not isinstance(task, Classification) or task.confusion is None:
             return
-        own = task.confusion * (not module._is_stand_in)
+        own = task.confusion * (not module.is_stand_in)
         counts = trainer.strategy.reduce(own, reduce_op="sum").cpu()
         task.confusion = None
         if trainer.is_global_zero:

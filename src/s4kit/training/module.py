@@ -1,5 +1,6 @@
 """The Lightning module: it optimises any task, and knows nothing of what the task is."""
 
+import math
 from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any, override
@@ -19,7 +20,7 @@ from s4kit.tasks import Mean, Task
 from s4kit.training.averaging import WeightAverage
 from s4kit.training.building import Config, ConfigError, blaming, build
 from s4kit.training.checkpoints import Checkpoint, recipe_of
-from s4kit.training.finite import blame_loss, first_bad, require_finite
+from s4kit.training.finite import blame_loss, require_finite
 from s4kit.training.loop import seek
 from s4kit.training.memory import activations_within_memory
 from s4kit.training.position import Position, Record
@@ -59,7 +60,7 @@ class TaskModule(LightningModule):
         self._average: WeightAverage | None = None
         self._losses: list[tuple[Tensor, Batch]] = []  # since the last optimiser step
         self._fits_in_memory = False
-        self._is_stand_in = False  # whether this process only keeps the others company
+        self.is_stand_in = False  # whether this process only keeps the others company
         self._training_tally, self._evaluation_tally = Tally(), Tally()
 
     # Checkpoints
@@ -69,7 +70,7 @@ class TaskModule(LightningModule):
         average, carried = self._average, self.task.carried
         weights, unaveraged = average.split(self.task) if average else (self.task.state_dict(), {})
         state = self._optimizer.state
-        moments = {name: state[p] for name, p in self.task.named_parameters() if p in state}
+        moments = {name: state[p] for name, p in self._weights.items() if p in state}
         others = {f"the optimiser's state for {name}": each for name, each in moments.items()}
         others |= {"the carried state": carried}
         for part in unaveraged, weights, others:
@@ -137,7 +138,7 @@ class TaskModule(LightningModule):
         if self.constraint:
             with blaming("constraint"):
                 self.constraint.attach(self.task.model, optimizer)
-        self._optimizer = optimizer
+        self._optimizer, self._weights = optimizer, dict(self.task.named_parameters())
         self._base_rates = [group["lr"] for group in optimizer.param_groups]
         return optimizer
 
@@ -203,17 +204,17 @@ class TaskModule(LightningModule):
     @override
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         step, losses, self._losses = self.global_step + 1, self._losses, []
-        suspects: dict[str, Any] = {"the loss": torch.stack([loss for loss, _ in losses])}
+        gradients = {name: p.grad for name, p in self._weights.items() if p.grad is not None}
+        self._gradient_norm = torch.nn.utils.get_total_norm(gradients.values())
         scaler = self._scaler  # under one, gradients overflow by design and the step is skipped
-        if scaler is None or scaler.get_scale() < LEAST_LOSS_SCALE:
-            for name, parameter in self.task.named_parameters():
-                if parameter.grad is not None:
-                    suspects[f"the gradient of {name}"] = parameter.grad
-        if first_bad(suspects):
+        may_overflow = scaler is not None and scaler.get_scale() >= LEAST_LOSS_SCALE
+        total = sum(loss for loss, _ in losses) + (0 if may_overflow else self._gradient_norm)
+        if not math.isfinite(total):  # the usual case waits for the device only here
             for loss, batch in losses:
                 if not loss.isfinite():
                     raise blame_loss(self.task, batch, step)
-            require_finite(suspects, step)
+            if not may_overflow:
+                require_finite({f"the gradient of {k}": v for k, v in gradients.items()}, step)
 
     @override
     def configure_gradient_clipping(
@@ -223,10 +224,11 @@ class TaskModule(LightningModule):
         gradient_clip_algorithm: str | None = None,
     ) -> None:
         # Lightning refuses to clip for a fused optimiser under bf16, where nothing is scaled.
+        weights = self._weights.values()
         if gradient_clip_val and gradient_clip_algorithm == "value":
-            torch.nn.utils.clip_grad_value_(self.parameters(), gradient_clip_val)
+            torch.nn.utils.clip_grad_value_(weights, gradient_clip_val)
         elif gradient_clip_val:
-            torch.nn.utils.clip_grad_norm_(self.parameters(), gradient_clip_val)
+            torch.nn.utils.clip_grads_with_norm_(weights, gradient_clip_val, self._gradient_norm)
 
     @override
     def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
@@ -278,12 +280,12 @@ class TaskModule(LightningModule):
     @override
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         self._reseed(0, batch_idx)
-        self._evaluation_tally.add(self.task(batch), counts=not self._is_stand_in)
+        self._evaluation_tally.add(self.task(batch), counts=not self.is_stand_in)
 
     @override
     def test_step(self, batch: Batch, batch_idx: int) -> None:
         self._reseed(0, batch_idx)
-        self._evaluation_tally.add(self.task.test(batch), counts=not self._is_stand_in)
+        self._evaluation_tally.add(self.task.test(batch), counts=not self.is_stand_in)
         if batch_idx == 0:
             self.pictures = self.task.pictures(batch)
 
@@ -315,7 +317,7 @@ class TaskModule(LightningModule):
         rank, processes = self.global_rank, self.trainer.world_size
         batches = self.loader.in_order(examples, rank, processes)
         # A process with no batch would skip the loop, and leave the others waiting for its sums.
-        self._is_stand_in = not batches
+        self.is_stand_in = not batches
         return self._read(examples, batches or self.loader.in_order(examples, 0, processes)[:1])
 
     def _read(self, examples: Examples, batches: Any) -> DataLoader[Batch]:
@@ -330,9 +332,8 @@ class TaskModule(LightningModule):
             trainer.should_stop = True
 
     def _publish(self, metrics: dict[str, float]) -> None:
-        split = next(iter(metrics)).partition("/")[
-            0
-        ]  # a resume may have dropped one of its metrics
+        # The split's older values all go, as a resume may have dropped one of its metrics.
+        split = next(iter(metrics)).partition("/")[0]
         self.latest = {k: v for k, v in self.latest.items() if not k.startswith(split)} | metrics
         for logger in self.loggers:
             logger.log_metrics({"epoch": self.position.last_epoch} | metrics, self.position.step)

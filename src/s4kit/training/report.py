@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, cast, override
 
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import RichProgressBar
 from pytorch_lightning.trainer.states import TrainerFn
 
 from s4kit.training.module import TaskModule
@@ -22,6 +23,16 @@ class Report(Callback):
         if trainer.is_global_zero:
             place = f"epoch {module.position.last_epoch:<3} step {trainer.global_step:<6}"
             print(f"{place} {format_metrics(shown)}{best}", flush=True)
+
+
+class Progress(RichProgressBar):
+    """Lightning's own shows `Epoch 4/-2` in a run that is counted in steps."""
+
+    @override
+    def _get_train_description(self, current_epoch: int) -> str:
+        if self.trainer.max_epochs == -1:
+            return f"Epoch {current_epoch}".ljust(len(self.validation_description))
+        return super()._get_train_description(current_epoch)
 
 
 def format_metrics(metrics: Mapping[str, float]) -> str:

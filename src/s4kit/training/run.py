@@ -3,40 +3,33 @@
 import logging
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
-from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.loggers import Logger, WandbLogger
-from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
+from pytorch_lightning import Trainer
 
-from s4kit.credentials import redacted
-from s4kit.data import Splits, Store
-from s4kit.nn import Schema
 from s4kit.ops.backends import set_backend
 from s4kit.training.building import Config, ConfigError, blaming, build, build_task
 from s4kit.training.checkpoints import Checkpoint
 from s4kit.training.checks import check_config
 from s4kit.training.curves import plot_curves
-from s4kit.training.devices import accelerator_for, working_backend
+from s4kit.training.devices import working_backend
 from s4kit.training.folder import RunFolder
 from s4kit.training.logs import read_log
-from s4kit.training.loop import take_over
 from s4kit.training.module import TaskModule
 from s4kit.training.pictures import plot_sequences
 from s4kit.training.position import Record
 from s4kit.training.pretrained import load_pretrained
-from s4kit.training.processes import all_processes, launcher_settings
+from s4kit.training.processes import all_processes
 from s4kit.training.report import count_parameters, format_metrics, summary
 from s4kit.training.resuming import changes, changes_validation, starting_point
-from s4kit.training.saving import Checkpointer
-from s4kit.training.seeding import reseed
 from s4kit.training.settings import Settings
 from s4kit.training.signals import signals
+from s4kit.training.sources import load_splits, saved_schema
+from s4kit.training.trainer import build_trainer, logging_run, wandb_loggers
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +51,7 @@ def _run(config: Config, folder: RunFolder, cleanup: ExitStack) -> dict[str, Any
     source, checkpoint = starting_point(config, settings, folder)
     resumed = checkpoint if training else None
     ids = _ids(config, resumed)
-    trainer = _build_trainer(config, folder, ids["wandb_id"] or ids["run_id"])
+    trainer = build_trainer(config, folder.path, ids["wandb_id"] or ids["run_id"])
     set_backend(config["backend"])
     backend = working_backend(trainer.strategy.root_device)
     if trainer.is_global_zero:
@@ -71,7 +64,7 @@ def _run(config: Config, folder: RunFolder, cleanup: ExitStack) -> dict[str, Any
         folder.start(config, resumed, source)
         if resumed and source and not _keeps_best(config, folder, resumed, source):
             module.record = Record()
-        cleanup.enter_context(_logging(trainer, config))
+        cleanup.enter_context(logging_run(trainer, config))
         cleanup.callback(_plot_log, folder)
         print(summary(module, trainer, backend), flush=True)
 
@@ -137,43 +130,8 @@ def _save_pictures(trainer: Trainer, module: TaskModule, folder: RunFolder) -> N
     for name, sequences in module.pictures.items():
         path = folder.path / f"{name}.png"
         plot_sequences(sequences, module.schema, path)
-        for logger in trainer.loggers:
-            if isinstance(logger, WandbLogger):
-                logger.log_image(name, [str(path)])
-
-
-def _build_trainer(config: Config, folder: RunFolder, wandb_id: str) -> Trainer:
-    loggers = _build_each(config, "logger", Logger)
-    wandb = config.get("wandb")
-    if wandb and wandb["mode"] != "disabled":
-        loggers.append(build(wandb, "wandb", save_dir=folder.path, id=wandb_id))
-    callbacks = _build_each(config, "callbacks", Callback)
-    savers = [callback for callback in callbacks if isinstance(callback, Checkpointer)]
-    trainer: Trainer = build(
-        config["trainer"],
-        "trainer",
-        accelerator=accelerator_for(
-            config["backend"], config["trainer"].get("accelerator", "auto")
-        ),
-        default_root_dir=folder.path,
-        callbacks=callbacks,
-        logger=loggers,
-        **launcher_settings(config["trainer"]),
-    )
-    if not isinstance(trainer.strategy, SingleDeviceStrategy | DDPStrategy):
-        raise ConfigError("trainer.strategy must be auto or ddp: checkpoints hold whole weights")
-    take_over(trainer, [saver.between_steps for saver in savers])
-    return trainer
-
-
-def _build_each(config: Config, key: str, kind: type) -> list[Any]:
-    parts = []
-    for name, section in (config.get(key) or {}).items():
-        if section:
-            parts.append(build(section, f"{key}.{name}"))
-            if not isinstance(parts[-1], kind):
-                raise ConfigError(f"{key}.{name} must be a Lightning {kind.__name__}")
-    return parts
+        for logger in wandb_loggers(trainer):
+            logger.log_image(name, [str(path)])
 
 
 def _build_module(
@@ -183,11 +141,8 @@ def _build_module(
     checkpoint: Checkpoint | None,
     ids: dict[str, Any],
 ) -> TaskModule:
-    writable = _writable(config, checkpoint) if checkpoint and settings.is_wary else None
-    store = Store(Path(config["data_dir"]), config["download"], config["mirror"], writable)
-    reseed(settings.seed)
-    splits: Splits = build(config["dataset"], "dataset").load(store)
-    schema = splits.schema if checkpoint is None else _saved_schema(checkpoint, splits.schema)
+    splits = load_splits(config, settings, checkpoint)
+    schema = splits.schema if checkpoint is None else saved_schema(checkpoint, splits.schema)
     torch.manual_seed(settings.seed)
     task = build_task(config, schema, copies=3 if config["mode"] == "train" else 2)
     module = TaskModule(task, schema, splits, config, ids)
@@ -201,41 +156,6 @@ def _build_module(
     if checkpoint is None:
         task.prepare(splits)
     return module
-
-
-def _writable(config: Config, checkpoint: Checkpoint) -> tuple[Path, ...]:
-    """The places that the user chose, and not the file. With downloads on, data_dir is one."""
-    changed = changes(checkpoint, config)
-    chosen = [now for key, (_, now) in changed.items() if key.startswith("dataset.")]
-    chosen += [config["data_dir"]] * bool(config["download"])
-    return tuple(Path(place).expanduser() for place in chosen if place and isinstance(place, str))
-
-
-def _saved_schema(checkpoint: Checkpoint, found: Schema) -> Schema:
-    """The weights keep the pre-processing that they were trained with."""
-    saved = Schema(**checkpoint.schema)
-    coding = "channels", "levels", "order", "vocabulary", "quantization", "sample_rate"
-    for name in (*coding, "classes", "target_names", "horizon"):
-        if getattr(saved, name) != getattr(found, name):
-            raise ConfigError(f"dataset: the checkpoint was trained on data with other {name}")
-    if saved.horizon and saved.length != found.length:
-        raise ConfigError(f"dataset: the checkpoint needs dataset.lookback={saved.length}")
-    return saved
-
-
-@contextmanager
-def _logging(trainer: Trainer, config: Config) -> Iterator[None]:
-    """Give the loggers the config, and end W&B's run, which would swallow a sweep's next job."""
-    runs = [logger.experiment for logger in trainer.loggers if isinstance(logger, WandbLogger)]
-    exit_code = 1
-    try:  # not `with run`, which prints a traceback for any error, and for Ctrl-C
-        for logger in trainer.loggers:
-            logger.log_hyperparams(redacted(config))
-        yield
-        exit_code = 0
-    finally:
-        for wandb_run in runs:
-            wandb_run.finish(exit_code)
 
 
 def _with_prefix(prefix: str, metrics: dict[str, float]) -> dict[str, Any]:

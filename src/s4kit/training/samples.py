@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, cast, override
 
 from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.loggers import WandbLogger
 from pytorch_lightning.trainer.states import TrainerFn
 lazy import wandb
 
@@ -12,6 +11,7 @@ from s4kit.nn import Autoregressive
 from s4kit.ssm.options import counting
 from s4kit.tasks.generation import generate
 from s4kit.training.module import TaskModule
+from s4kit.training.trainer import wandb_loggers
 
 
 class SampleSaver(Callback):
@@ -36,9 +36,8 @@ class SampleSaver(Callback):
         samples = generate(model, count, length, seed=module.settings.seed)
         folder = Path(trainer.default_root_dir, "samples", f"step-{trainer.global_step:07}")
         files = samples.save(folder, overwrite=True)  # a resumed run may pass here again
-        for logger in trainer.loggers:
-            if isinstance(logger, WandbLogger):
-                logger.log_metrics({"samples": _for_wandb(files)}, trainer.global_step)
+        for logger in wandb_loggers(trainer):
+            logger.log_metrics({"samples": _for_wandb(files)}, trainer.global_step)
 
 
 def _for_wandb(files: list[Path]) -> Any:

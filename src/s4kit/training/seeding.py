@@ -65,4 +65,10 @@ class _Reseeding:
     def __getitem__(self, placed: tuple[Tensor, tuple[int, ...]]) -> Batch:
         indices, place = placed
         reseed(*place)
-        return self.examples[indices]
+        batch = self.examples[indices]
+        if not isinstance(batch, Batch):
+            raise ValueError(
+                "dataset: indexed with a tensor of rows, a split must give a s4kit.data.Batch, "
+                f"not a {type(batch).__name__}. Try s4kit.data.InMemory(inputs, targets)."
+            )
+        return batch

@@ -1,0 +1,49 @@
+"""Reading a run's data, and holding it against what its checkpoint was trained on."""
+
+import io
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from s4kit.data import Splits, Store
+from s4kit.nn import Schema
+from s4kit.training.building import Config, ConfigError, build
+from s4kit.training.checkpoints import Checkpoint, require_plain_values
+from s4kit.training.resuming import changes
+from s4kit.training.seeding import reseed
+from s4kit.training.settings import Settings
+
+
+def load_splits(config: Config, settings: Settings, checkpoint: Checkpoint | None) -> Splits:
+    writable = _writable(config, checkpoint) if checkpoint and settings.is_wary else None
+    store = Store(Path(config["data_dir"]), config["download"], config["mirror"], writable)
+    reseed(settings.seed)
+    splits = build(config["dataset"], "dataset").load(store)
+    if not isinstance(splits, Splits):
+        raise ConfigError(f"dataset: load must give a s4kit.data.Splits, not {type(splits)}")
+    saved = io.BytesIO()  # now, and not at the first checkpoint, with an epoch's work to lose
+    torch.save(asdict(splits.schema), saved)
+    saved.seek(0)
+    require_plain_values(saved)
+    return splits
+
+
+def _writable(config: Config, checkpoint: Checkpoint) -> tuple[Path, ...]:
+    """The places that the user chose, and not the file. With downloads on, data_dir is one."""
+    changed = changes(checkpoint, config)
+    chosen = [now for key, (_, now) in changed.items() if key.startswith("dataset.")]
+    chosen += [config["data_dir"]] * bool(config["download"])
+    return tuple(Path(place).expanduser() for place in chosen if place and isinstance(place, str))
+
+
+def saved_schema(checkpoint: Checkpoint, found: Schema) -> Schema:
+    """The weights keep the pre-processing that they were trained with."""
+    saved = Schema(**checkpoint.schema)
+    coding = "channels", "levels", "order", "vocabulary", "quantization", "sample_rate"
+    for name in (*coding, "classes", "target_names", "horizon"):
+        if getattr(saved, name) != getattr(found, name):
+            raise ConfigError(f"dataset: the checkpoint was trained on data with other {name}")
+    if saved.horizon and saved.length != found.length:
+        raise ConfigError(f"dataset: the checkpoint needs dataset.lookback={saved.length}")
+    return saved

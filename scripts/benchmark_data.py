@@ -1,4 +1,4 @@
-"""Time each reader beside the plain library call, and `s4kit predict` beside its model.
+"""Time each reader beside the plain library call, and time `s4kit predict`.
 
 python scripts/benchmark_data.py readers [WORD ...]
 python scripts/benchmark_data.py predict [WORD ...]
@@ -60,7 +60,7 @@ READERS: dict[str, tuple[Writer, int, int]] = {
 }
 PREDICTIONS = {
     "clips, WAV": ("experiment=classify",),
-    "series, .npz": ("experiment=classify",),
+    "series, .tsv": ("experiment=classify",),
     "rows, 100 for each id": ("experiment=forecast", "dataset.horizon=12"),
 }
 BRIEF = "trainer.max_steps=2", "train.test=false", "trainer.enable_progress_bar=false"
@@ -101,7 +101,8 @@ def time_predictions(names: list[str]) -> None:
             for count, (source, _) in written(name):
                 if not run.exists():
                     places = f"dataset.path={source.path}", f"hydra.run.dir={run}"
-                    runs.finish(runs.start([*PREDICTIONS[name], *BRIEF, *places], out))
+                    if runs.finish(runs.start([*PREDICTIONS[name], *BRIEF, *places], out)) != 0:
+                        raise SystemExit(out.read_text())
                 command = ["predict", f"ckpt={run}/checkpoints/last.ckpt", f"input={source.path}"]
                 command += [f"out={out}", "overwrite=true"]
                 whole = process_seconds("-m", "s4kit", *command)

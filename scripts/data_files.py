@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import soundfile
+import soxr
 from PIL import Image
 
 from s4kit import data
@@ -29,7 +30,8 @@ def clips(folder: Path, count: int, suffix: str = "wav", rate: int = 16000) -> W
         soundfile.write(path, random.uniform(-0.1, 0.1, rate), rate)
 
     def plain() -> object:
-        return [soundfile.read(path, dtype="float32")[0] for path in folder.glob("*/*")]
+        waves = (soundfile.read(path, dtype="float32")[0] for path in folder.glob("*/*"))
+        return [wave if rate == 16000 else soxr.resample(wave, rate, 16000) for wave in waves]
 
     return data.Labelled(path=str(folder), sample_rate=16000), plain
 

@@ -63,6 +63,12 @@ def test_splits_follow_time_and_scaling_sees_only_training(tmp_path):
     assert_allclose(batch.moments[0, :, 0], [244.5, np.arange(490).std()])
 
 
+def test_rows_that_only_give_the_dates_to_come_are_in_no_split(tmp_path):
+    splits = load(write(tmp_path / "t.csv", x=np.append(np.arange(500.0), [np.nan] * 200)))
+    firsts = [everything(part).targets[0, 0] for part in (splits.val, splits.test)]
+    assert firsts == [350, 400]
+
+
 def test_many_series_are_cut_at_the_same_dates_and_never_mixed(tmp_path):
     parts = [
         pd.DataFrame({"day": DAYS, "shop": shop, "x": np.arange(700) + 1000 * index})[first:]

@@ -46,6 +46,7 @@ SAVED = {
     "german": table("%d.%m.%Y %H:%M", ";", german),
     "quoted commas": table(number=german),
     "thousands": table(number="${:,.2f}".format),
+    "spaced thousands": table(number=lambda value: f"{value:,.2f} €".replace(",", "\u202f")),
     "brackets": table(number=lambda value: f"({-value:.2f})" if value < 0 else f" {value:.2f} "),
     "tabs": table(sep="\t", missing="n/a"),
     "windows": "\ufeff" + "\r\n".join(CLEAN),
@@ -104,6 +105,8 @@ def changed(line, text, lines=CLEAN):
         (["x", "#DIV/0!", "1", "2"], "line 2: '#DIV/0!' in column 'x' is not a number"),
         (["x", "about 5", "1", "2"], "line 2: 'about 5' in column 'x' is not a number"),
         (["t,store,x", *(f"{n // 3},{n % 3},1" for n in range(9))], "line 3: .* set dataset.id"),
+        (["t x", "7 50.3", "8 49.1"], "no column of numbers"),
+        ([",".join(["land", *map(str, range(2010, 2020))]), "DE" + ",1" * 10], "Transpose it"),
         (["name,x", "a,1", "b,3", "Total,4"], "line 4: 'Total'"),
     ],
 )

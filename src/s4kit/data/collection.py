@@ -50,8 +50,8 @@ def read_collection(
             case _:
                 raise ValueError(
                     f"{file} is not a folder of audio, nor a .ts, .tsv or .npz file. For a CSV of "
-                    "values over time, use experiment=forecast. A list of clips goes in "
-                    f"their folder, as {LABELS}: name that folder."
+                    "values over time, use experiment=forecast. If each row is a label and then a "
+                    f"series, rename it to .tsv. A list of clips goes in their folder, as {LABELS}."
                 )
         if not found:
             raise ValueError(f"{file} holds no series")

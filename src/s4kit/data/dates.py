@@ -59,6 +59,11 @@ def _part(table: Table, name: str) -> Any:
     return table.frame[name].str[:3].str.lower().map(numbers).to_numpy()
 
 
+def names_a_time(text: str) -> bool:
+    """Whether it is a date or a year."""
+    return bool(_LOOKS_LIKE_DATE.search(text) or re.fullmatch(r"(19|20)\d\d", text))
+
+
 def holds_dates(table: Table, name: str) -> bool:
     return _mostly(_LOOKS_LIKE_DATE.search, table, name)
 

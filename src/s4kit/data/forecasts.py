@@ -79,10 +79,9 @@ class Forecasts(Spelling):
         longest = trained.argmax()
         season, lookback = self._scales(panel, values[starts[longest] : cuts[0][longest], 0])
         targets = len(panel.columns.targets)
-        known = values[:, :targets].isfinite().any(1).numpy()
 
         def windows(first: Ints, end: Ints, most: int | None) -> Windows:
-            origins = usable_origins(known, starts, first, end, lookback, horizon)
+            origins = usable_origins(panel.known, starts, first, end, lookback, horizon)
             if most and (count := max(1, most // targets)) < len(origins):
                 origins = origins[np.linspace(0, len(origins) - 1, count).round().astype(int)]
             return Windows(values, moments, starts, end, origins, targets, lookback, horizon)
@@ -141,6 +140,8 @@ class Forecasts(Spelling):
             return [panel.edges[:-1] + (lengths * share + 1e-6).astype(int) for share in shares]
         steps = np.arange(panel.edges[-1]) + np.repeat(panel.offsets - panel.edges[:-1], lengths)
         span = int(steps.max()) + 1
+        # Rows that only give the dates to come would take the place of the test split.
+        steps = steps[steps <= steps[panel.known].max()] if panel.known.any() else steps
         if self.split_ends and span <= self.split_ends[1]:
             raise ValueError(
                 f"{path} is too short: {span:,} steps, for splits at {self.split_ends}"
@@ -170,6 +171,10 @@ def _summary(panel: Panel, timing: Timing, lookback: int, horizon: int) -> str:
     text = f"Forecasting {shown(panel.columns.targets)}"
     text += f" for each of {len(panel.ids):,} {id_text(panel.columns.keys)}" if panel.ids else ""
     text += f", with the help of {shown(panel.columns.inputs)}" if panel.columns.inputs else ""
-    text += f". Left out, as text: {shown(panel.columns.ignored)}" if panel.columns.ignored else ""
+    text += (
+        f". Left out, for holding no numbers: {shown(panel.columns.ignored)}"
+        if panel.columns.ignored
+        else ""
+    )
     step = f"A step is {panel.interval} of {timing.date!r}" if timing.date else "A step is a row"
     return f"{text}.\n{step}: {lookback} in, {horizon} out, {timing.season} in a season."

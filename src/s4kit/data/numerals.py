@@ -15,7 +15,8 @@ _ABSENT = "", "NA", "N/A", "NaN", "NaT", "<NA>", "null", "None", "missing", "?",
 MISSING = {spell(word) for word in _ABSENT for spell in (str, str.lower, str.upper)} | {"#N/A"}
 
 STARTS_AS_NUMBER = re.compile(r"[-+−($€£\s]*[.,]?\d")
-_DECORATION = r"[\s$€£¥%'’]"
+# Between digits, a space only marks thousands: "7 50.3" is two numbers.
+_DECORATION = r"[$€£¥%'’]|\s(?:(?<!\d\s)|(?!\d)|(?<!\d{4}\s)(?=\d{3}(?!\d)))"
 _WITH_COMMA = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?")
 _WITH_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?")
 

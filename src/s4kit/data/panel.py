@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from s4kit.data.dates import read_times
+from s4kit.data.dates import names_a_time, read_times
 from s4kit.data.interval import JITTER, Interval
 from s4kit.data.series_ids import Id, find_groups, id_columns
 from s4kit.data.tables import INDEX, Table, listed, read_table
@@ -18,6 +19,7 @@ from s4kit.data.time_columns import time_columns
 from s4kit.limits import require_memory
 from s4kit.ssm.options import choose
 
+WIDE = 8  # columns that are named after times, from which a table is taken to lie on its side
 EMPTIEST = 20  # steps of the grid for each row of the file
 
 
@@ -44,7 +46,7 @@ class Columns:
     inputs: list[str]
     date: str | None
     keys: list[str]  # those that make up a series' id
-    ignored: list[str]  # as they hold text
+    ignored: list[str]  # as they hold no numbers
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Panel:
     interval: Interval | None
     times: Any  # of the file's rows, sorted; None if it has none
     rows: NDArray[np.int64]  # where those are in `values`
+
+    @cached_property
+    def known(self) -> NDArray[np.bool_]:
+        """Which rows of `values` have a target."""
+        return np.isfinite(self.values.numpy()[:, : len(self.columns.targets)]).any(1)
 
 
 def read_panel(
@@ -124,7 +131,15 @@ def _columns(
         others = []
     spare = [name for name in others if table.holds_numbers(name)]
     if not (wanted or spare):
-        raise ValueError(f"{table.path} has no column of numbers to forecast")
+        raise ValueError(
+            f"{table.path} has no column of numbers to forecast. Cells have to be separated by "
+            "commas, semicolons, tabs or bars."
+        )
+    if not (timing or wanted) and len(spare) >= WIDE and all(map(names_a_time, spare[-WIDE:])):
+        raise ValueError(
+            f"{table.path} has a column for each step, such as {spare[-1]!r}. Transpose it, so "
+            "that each step is a row."
+        )
     columns = Columns(
         targets=wanted or spare,
         inputs=spare if wanted and inputs is None else helping,
@@ -168,7 +183,8 @@ def _steps_by_time(
 
     exact = np.where(follows[1:], exact, 1)
     steps = exact.round()
-    refuse(exact == 0, "comes twice. Remove one, or for many series set dataset.id=NAME or [A,B].")
+    advice = "Merge such rows, or for many series set dataset.id=COLUMN or dataset.id=[A,B]."
+    refuse(exact == 0, f"comes twice. {advice}")
     is_uneven = (steps == 0) | ((abs(exact - steps) > JITTER) & (steps < 10))
     refuse(is_uneven, f"is off the grid of one row every {interval}. Resample the file.")
     if steps.sum() > EMPTIEST * len(order):

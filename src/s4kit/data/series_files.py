@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,13 +73,13 @@ def read_tsv(path: Path, trained: Schema | None = None) -> Iterator[Example]:
     """A row for each series, which begins with its label. For a `trained` model it need not."""
     lines = list(_lines(path))
     separator = next((mark for mark in "\t;," if lines and mark in lines[-1][1]), None)
-    rows = [(number, line.split(separator)) for number, line in lines]
-    rows = [(number, cells) for number, cells in rows if any(cell.strip() for cell in cells)]
-    if rows and _is_header(rows[0][1]):
-        del rows[0]
-    labelled = trained is None or _has_labels([cells for _, cells in rows], trained)
-    for index, (number, cells) in enumerate(rows, 1):
-        where = f"{path}, line {number}"
+    lines = [(number, line) for number, line in lines if line.strip(f"{separator or ''} ")]
+    if lines and _is_header(lines[0][1].split(separator)):
+        del lines[0]
+    rows = (line.split(separator) for _, line in lines)
+    labelled = trained is None or not lines or _has_labels(rows, trained)
+    for index, (number, line) in enumerate(lines, 1):
+        where, cells = f"{path}, line {number}", line.split(separator)
         label = (cells.pop(0).strip(' "'),) if labelled else ()
         yield Example(str(index), _filled(_numbers(cells, where)[:, None], where), label)
 
@@ -122,7 +122,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _numbers(cells: Sequence[str], where: str) -> NDArray[np.float32]:
-    with suppress(ValueError):
+    with suppress(ValueError):  # most rows hold nothing but numbers
         return _single(np.array(cells, np.float64))
     cells = ["nan" if (bare := cell.strip(' "')) in MISSING else bare for cell in cells]
     try:
@@ -161,13 +161,13 @@ def _is_header(cells: list[str]) -> bool:
     return counts or all(re.match(r"[^\W\d]", name) and name not in MISSING for name in names)
 
 
-def _has_labels(rows: list[list[str]], trained: Schema) -> bool:
-    first = {cells[0].strip(' "') for cells in rows} - MISSING
+def _has_labels(rows: Iterable[list[str]], trained: Schema) -> bool:
+    starts, sizes = zip(*((cells[0].strip(' "'), len(cells)) for cells in rows), strict=True)
+    first, is_full_length = set(starts) - MISSING, set(sizes) == {trained.length}
     if not trained.classes:
-        return any(len(cells) != trained.length for cells in rows)
+        return not is_full_length
     if first <= set(trained.classes):
         return True
-    is_full_length = all(len(cells) == trained.length for cells in rows)
     is_fraction = any(re.fullmatch(r"[-+]?\d*\.\d*[1-9]\d*", cell) for cell in first)
     return not (is_full_length or is_fraction)
 

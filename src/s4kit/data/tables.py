@@ -26,6 +26,7 @@ from s4kit.data.packed import read_file
 from s4kit.data.table_layout import SAMPLE_LINES, find_header, find_separator
 from s4kit.ssm.options import choose
 
+OTHER_FORMATS = ".xlsx", ".ods", ".parquet", ".feather"
 INDEX = "unnamed 1"  # what pandas' nameless first column is called here
 
 
@@ -84,6 +85,8 @@ class Table:
 
 def read_table(path: Path, decimal: str | None = None, text: Collection[str] = ()) -> Table:
     """`decimal` is point or comma. Columns named in `text` stay as they are written."""
+    if path.suffix.lower() in OTHER_FORMATS:
+        raise ValueError(f"{path} is not a CSV file. Save it as one, in UTF-8.")
     content = read_content(path)
     with decoding(path):
         lines = list(islice(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig"), SAMPLE_LINES))

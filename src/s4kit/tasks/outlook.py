@@ -94,8 +94,8 @@ def _estimate(
 def _last_windows(model: Forecaster, panel: Panel, path: Path) -> Windows:
     values = with_calendar(panel, path) if model.timing.calendar else panel.values
     starts, ends = panel.edges[:-1], panel.edges[1:]
-    known = values[:, : len(panel.columns.targets)].isfinite().any(1).numpy()
-    origins = np.maximum.reduceat(known * np.arange(len(known)), starts).clip(min=starts) + 1
+    rows = panel.known * np.arange(len(values))
+    origins = np.maximum.reduceat(rows, starts).clip(min=starts) + 1
     # A series that the model knows keeps its scale from training. A new one brings its own.
     trained = {name: index for index, name in enumerate(model.timing.ids or [""])}
     places = torch.tensor([trained.get(name, -1) for name in map(id_text, panel.ids or [()])])

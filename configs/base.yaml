@@ -34,6 +34,7 @@ train:
   resume: false  # go on from the output folder's last.ckpt if there is one, as a requeued job must
   pretrained_model_path: null  # a checkpoint to fine-tune
   trust: false  # let the checkpoint import classes from outside s4kit
+  new_data: false  # go on although the data's files are not those that the checkpoint was trained on
 
 trainer:
   _target_: pytorch_lightning.Trainer

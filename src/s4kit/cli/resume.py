@@ -20,7 +20,9 @@ _HOW_IT_TRAINS = (
     *("dropout", "dropinp", "tie_dropout", "checkpoint_activations"),
     *("layer.lr", "layer.wd", "layer.dropout", "layer.tie_dropout", "layer.drop_kernel"),
 )
-_NOT_REPEATED = ("train.ckpt", "train.trust", "train.resume", "train.pretrained_model_path")
+_NOT_REPEATED = tuple(
+    f"train.{name}" for name in ("ckpt", "trust", "new_data", "resume", "pretrained_model_path")
+)
 
 
 def register(path: Path, given: Mapping[str, Any]) -> dict[str, str]:

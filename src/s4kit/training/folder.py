@@ -4,6 +4,7 @@ import filecmp
 import json
 import logging
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,6 +58,10 @@ class RunFolder:
         if source is None or not (source.is_file() and self.last.is_file()):
             return False
         return source.samefile(self.last) or filecmp.cmp(source, self.last, shallow=False)
+
+    def was_written_here(self) -> bool:
+        """Whether a run made this folder in this very place, as one from elsewhere did not."""
+        return self.config.is_file() and os.fsencode(self.csv.resolve()) in self.config.read_bytes()
 
     @contextmanager
     def claim(self, config: Config, run_id: str, source: Path | None) -> Iterator[None]:

@@ -11,6 +11,7 @@ import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Trainer
 
+from s4kit.data import Splits
 from s4kit.ops.backends import set_backend
 from s4kit.training.building import Config, ConfigError, blaming, build, build_task
 from s4kit.training.checkpoints import Checkpoint
@@ -28,7 +29,7 @@ from s4kit.training.report import count_parameters, format_metrics, summary
 from s4kit.training.resuming import changes, changes_validation, starting_point
 from s4kit.training.settings import Settings
 from s4kit.training.signals import signals
-from s4kit.training.sources import load_splits, saved_schema
+from s4kit.training.sources import is_other_data, load_splits, saved_schema
 from s4kit.training.trainer import build_trainer, logging_run, wandb_loggers
 
 log = logging.getLogger(__name__)
@@ -57,12 +58,16 @@ def _run(config: Config, folder: RunFolder, cleanup: ExitStack) -> dict[str, Any
     if trainer.is_global_zero:
         cleanup.enter_context(folder.claim(config, ids["run_id"], source if training else None))
 
-    module = _build_module(config, settings, trainer, checkpoint, ids)
+    splits, changed = load_splits(config, settings, checkpoint), []
+    if checkpoint and source:
+        changed = [*filter(changes_validation, changes(checkpoint, config))]
+        changed += ["The data"] * is_other_data(config, settings, checkpoint, source, splits.schema)
+    module = _build_module(config, settings, trainer, splits, checkpoint, ids)
     if resumed:
         module.resume_from(resumed)
     if trainer.is_global_zero:
         folder.start(config, resumed, source)
-        if resumed and source and not _keeps_best(config, folder, resumed, source):
+        if resumed and source and not _keeps_best(changed, folder, resumed, source):
             module.record = Record()
         cleanup.enter_context(logging_run(trainer, config))
         cleanup.callback(_plot_log, folder)
@@ -89,8 +94,8 @@ def _ids(config: Config, resumed: Checkpoint | None) -> dict[str, Any]:
     return {"run_id": secrets.token_hex(8), "wandb_id": chosen}
 
 
-def _keeps_best(config: Config, folder: RunFolder, resumed: Checkpoint, source: Path) -> bool:
-    for key in filter(changes_validation, changes(resumed, config)):
+def _keeps_best(changed: list[str], folder: RunFolder, resumed: Checkpoint, source: Path) -> bool:
+    for key in changed:
         log.warning("%s has changed, and with it the validation: the best is chosen anew.", key)
         return False
     return folder.inherit_best(resumed, source)
@@ -138,10 +143,10 @@ def _build_module(
     config: Config,
     settings: Settings,
     trainer: Trainer,
+    splits: Splits,
     checkpoint: Checkpoint | None,
     ids: dict[str, Any],
 ) -> TaskModule:
-    splits = load_splits(config, settings, checkpoint)
     schema = splits.schema if checkpoint is None else saved_schema(checkpoint, splits.schema)
     torch.manual_seed(settings.seed)
     task = build_task(config, schema, copies=3 if config["mode"] == "train" else 2)

@@ -17,6 +17,7 @@ class Settings:
     resume: bool = False
     pretrained_model_path: str | None = None
     trust: bool = False
+    new_data: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**63:

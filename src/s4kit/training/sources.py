@@ -1,7 +1,7 @@
 """Reading a run's data, and holding it against what its checkpoint was trained on."""
 
 import io
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -10,6 +10,7 @@ from s4kit.data import Splits, Store
 from s4kit.nn import Schema
 from s4kit.training.building import Config, ConfigError, build
 from s4kit.training.checkpoints import Checkpoint, require_plain_values
+from s4kit.training.folder import RunFolder
 from s4kit.training.resuming import changes
 from s4kit.training.seeding import reseed
 from s4kit.training.settings import Settings
@@ -37,6 +38,32 @@ def _writable(config: Config, checkpoint: Checkpoint) -> tuple[Path, ...]:
     return tuple(Path(place).expanduser() for place in chosen if place and isinstance(place, str))
 
 
+def is_other_data(
+    config: Config, settings: Settings, checkpoint: Checkpoint, source: Path, found: Schema
+) -> bool:
+    """Whether the files differ from the checkpoint's, which they may only at the user's word.
+
+    So a stranger's checkpoint cannot have a file read whose content its author does not know.
+    """
+    saved, path = checkpoint.schema.get("fingerprint"), config["dataset"].get("path")
+    if not found.fingerprint or found.fingerprint == saved:
+        return False
+    if settings.new_data or {"dataset.path", "dataset._target_"} & {*changes(checkpoint, config)}:
+        return bool(saved)
+    if saved:
+        raise ConfigError(
+            f"the data in {path or config['data_dir']} is not what {source} was trained on, so its "
+            "held-out part may hold trained examples. Start a new run, fine-tune with "
+            "train.pretrained_model_path, or go on regardless with train.new_data=true."
+        )
+    if path and settings.is_wary and not RunFolder(source.parent.parent).was_written_here():
+        raise ConfigError(
+            f"{source} asks to read {path}, and does not show that it was trained on it. If that "
+            "is the data that you mean, add train.new_data=true."
+        )
+    return False
+
+
 def saved_schema(checkpoint: Checkpoint, found: Schema) -> Schema:
     """The weights keep the pre-processing that they were trained with."""
     saved = Schema(**checkpoint.schema)
@@ -46,4 +73,4 @@ def saved_schema(checkpoint: Checkpoint, found: Schema) -> Schema:
             raise ConfigError(f"dataset: the checkpoint was trained on data with other {name}")
     if saved.horizon and saved.length != found.length:
         raise ConfigError(f"dataset: the checkpoint needs dataset.lookback={saved.length}")
-    return saved
+    return replace(saved, fingerprint=found.fingerprint)

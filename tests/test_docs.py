@@ -10,7 +10,7 @@ Each page runs from top to bottom in a folder of its own, as its reader would ru
 - A command in the text, or one that needs a GPU, a launcher, several runs or a download, only has
   its settings checked.
 - `<!-- test: ... -->` holds what the page takes for granted: commands and Python, one to a line.
-  `<!-- test: skip -->` leaves out the next block.
+  `ROOT` there is the repository. `<!-- test: skip -->` leaves out the next block.
 """
 
 import io
@@ -91,7 +91,7 @@ class Reader:
     """Follows a page, in the working directory."""
 
     def __init__(self, page):
-        self.page, self.names = page, {}
+        self.page, self.names = page, {"ROOT": ROOT}
         self.folders = (Path(f"run-{index}").absolute() for index in count())
 
     def follow(self):

@@ -173,9 +173,12 @@ def own_folder(own_files, tmp_path, monkeypatch):
     monkeypatch.chdir(own_files.copy(tmp_path / "own"))
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     monkeypatch.delenv("DATA_PATH", raising=False)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
     yield
     set_backend("auto")
+    # Only the page's own imports go: KeOps adds its cache to the path once, and needs it to stay.
+    sys.path[:] = [place for place in sys.path if not Path(place).is_relative_to(tmp_path)]
+    for file in tmp_path.glob("own/*.py"):
+        sys.modules.pop(file.stem, None)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -169,8 +169,9 @@ def test_a_list_may_name_its_files_briefly_and_in_any_column(tmp_path, files):
         (
             "a b c d e f g h i j",
             "file,kind\na,Dog\n" + "".join(f"{name},dog\n" for name in "bcdefghij"),
-            "line 2: 'Dog' .* another case",
+            "line 2: 'Dog' .* a little differently",
         ),
+        ("a b c", "file,kind\na,dog\nb,dog.\nc,dog", "line 3: 'dog.' .* a little differently"),
     ],
 )
 def test_a_doubtful_folder_is_refused(tmp_path, names, listed, cause):

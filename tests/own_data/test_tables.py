@@ -213,3 +213,8 @@ def test_several_columns_may_name_a_series(read, keys):
     assert (panel.columns.keys, panel.columns.ignored) == (["shop", "item"], ["land"])
     assert panel.ids == sorted(series)
     assert panel.values.flatten().tolist() == [0, 0, 1, 1, 3, 3, 4, 4]
+
+
+def test_an_accent_stored_two_ways_names_one_series(read):
+    panel = read(["t,shop,x", "1,café,1", "2,cafe\u0301,2", "1,bar,3", "2,bar,4"], id="shop")
+    assert (panel.ids, panel.values.flatten().tolist()) == ([("bar",), ("café",)], [3, 4, 1, 2])

@@ -92,7 +92,7 @@ class ListOps(_Characters):
     @staticmethod
     def _read(path: Path) -> Iterator[tuple[str, int]]:
         for where, (written, target) in read_rows(path, 2, "listops-1000 in lra_release.gz"):
-            if written == "Source":
+            if written.strip().lower() == "source":
                 continue
             source = written.translate(UNREAD)
             for token, character in OPERATORS.items():

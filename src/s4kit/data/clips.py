@@ -10,7 +10,7 @@ from s4kit.data.audio import Sound
 from s4kit.data.audio_layouts import LISTS, audio_files, listed_splits
 from s4kit.data.examples import TRAIN
 from s4kit.data.series_files import SPLIT_NAMES, Collection, Example
-from s4kit.data.tables import INDEX, Table, read_table
+from s4kit.data.tables import INDEX, Table, loosely, read_table
 from s4kit.data.text import standard_form
 from s4kit.limits import at_most
 
@@ -130,7 +130,8 @@ def _labels(table: Table, name: str) -> Any:
     cells = table.frame[name].str.normalize("NFC").str.replace(r"\s+", " ", regex=True).str.strip()
     table.refuse(name, cells.isna(), "needs a label")
     if not table.holds_numbers(name):  # A and a may be two classes, but not if one is a stray
-        own, alike = (each.map(each.value_counts()) for each in (cells, cells.str.casefold()))
-        table.refuse(name, own <= STRAY * alike, "is a commoner label in another case. Mend it.")
+        own, alike = (each.map(each.value_counts()) for each in (cells, loosely(cells)))
+        is_stray = (own <= STRAY * alike) | ((own == 1) & (alike > 2))
+        table.refuse(name, is_stray, "is a commoner label spelt a little differently. Mend it.")
     is_spelt_oddly = table.holds_numbers(name) and cells.str.contains(r"[^\d-]").any()
     return table.numbers(name).astype(str) if is_spelt_oddly else cells

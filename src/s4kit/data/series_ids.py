@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 lazy import pandas as pd
 
-from s4kit.data.tables import Table
+from s4kit.data.tables import Table, loosely
 
 STRAYS = 0.01  # the share of repeated rows that still counts as mistakes in the file
 
@@ -46,7 +46,7 @@ def find_groups(table: Table, keys: list[str], times: Any) -> tuple[NDArray[np.i
     for places, names in columns:
         groups, _ = pd.factorize(groups * len(names) + places, sort=True)
     for key, (places, names) in zip(keys, columns, strict=True):
-        kinds, _ = pd.factorize(names.str.normalize("NFKC").str.casefold().str.rstrip("."))
+        kinds, _ = pd.factorize(loosely(names))
         if kinds.max() == len(names) - 1:
             continue
         # Two spellings that never share a time are more likely one series than two.
@@ -70,5 +70,7 @@ def _names(table: Table, key: str) -> tuple[NDArray[np.int64], Any]:
     """Each row's place among the column's sorted names, and those names."""
     cells, spellings = pd.factorize(table.frame[key])
     table.refuse(key, cells < 0, "needs the name of a series")
-    places, names = pd.factorize(spellings.astype("str").str.strip(), sort=True)
+    spelt = pd.Series(spellings.astype("str").str.strip())
+    spelt = spelt.groupby(spelt.str.normalize("NFC")).transform("first")  # é is stored two ways
+    places, names = pd.factorize(spelt, sort=True)
     return places[cells], names

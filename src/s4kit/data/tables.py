@@ -137,6 +137,11 @@ def listed(columns: Any) -> list[str] | None:
     return [str(name) for name in (columns if isinstance(columns, list | tuple) else [columns])]
 
 
+def loosely(names: Any) -> Any:
+    """A column of names, without what a slip of the hand or of the keyboard would change."""
+    return names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+
+
 def shown(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
 

@@ -122,6 +122,7 @@ BETWEEN_PASSES = {
     "through data": lambda block: block.ssm.C.data.mul_(2),
     "rewrap": lambda block: setattr(block.ssm, "C", torch.nn.Parameter(block.ssm.C.detach())),
     "thaw": lambda block: block.requires_grad_(),
+    "parametrize D": lambda block: register_parametrization(block.ssm, "D", torch.nn.Tanh()),
     "parametrize": lambda block: register_parametrization(block.ssm, "B", torch.nn.Tanh()),
 }
 

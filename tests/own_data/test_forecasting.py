@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import s4kit
 from s4kit.data import Forecasts, Store
-from s4kit.tasks import linear_forecast, ridge
+from s4kit.tasks import forecasting, linear_forecast, ridge
 from s4kit.tasks.evidence import proven_share
 
 from .conftest import train
@@ -277,3 +277,32 @@ def test_too_few_rows_are_refused(tmp_path):
     (tmp_path / "t.csv").write_text("x\n" + "1\n2\n" * 10)
     with pytest.raises(ValueError, match=r"t\.csv is too short: a horizon of 7 needs 20 steps"):
         load(tmp_path / "t.csv")
+
+
+def test_thinning_the_validation_windows_does_not_lose_a_good_correction(tmp_path, monkeypatch):
+    path = write(tmp_path / "t.csv", x=sales())
+    splits, task = prepared(path, "dataset.val_windows=12")
+    stretches = []
+    monkeypatch.setattr(forecasting, "proven_share", lambda _, n, __: stretches.append(n) or 1)
+    with torch.no_grad():
+        task.eval().calibrate(splits)
+    assert stretches == [10, 10]  # 70 days hold 64 windows, and about ten weeks
+
+
+def test_a_new_run_forgets_a_loaded_calibration(tmp_path):
+    splits, task = prepared(write(tmp_path / "t.csv", x=sales()), "task.skip=false")
+    task.model.trust.zero_()
+    task.prepare(splits)
+    assert task.model.trust.tolist() == [1, 1, 1]
+
+
+def test_a_checkpoint_whose_splits_held_the_rows_to_come_is_not_scored(tmp_path, refused):
+    path = write(tmp_path / "t.csv", x=np.append(sales(600), [np.nan] * 100))
+    data = "experiment=forecast", f"dataset.path={path}", "dataset.horizon=7"
+    run = train(tmp_path / "run", *data, *SMALL, "trainer.max_steps=1", "train.test=false")
+    content = run.saved
+    del content["schema"]["fingerprint"], content["schema"]["timing"]["to_come"]
+    torch.save(content, run.last)
+    evaluation = "eval", f"train.ckpt={run.last}", f"hydra.run.dir={tmp_path}/eval"
+    assert "which have no target" in refused(*evaluation)
+    assert s4kit.load(run.last).horizon == 7

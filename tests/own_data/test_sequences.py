@@ -352,3 +352,5 @@ def test_few_validation_examples_widen_intervals_that_are_too_narrow(tmp_path, h
         low, high = task.model.quantiles(torch.zeros(1, 4, 1), [0.1, 0.9]).flatten().tolist()
         assert task.model(torch.zeros(1, 4, 1)).item() == pytest.approx(100)
     assert (high - low) / 2 == pytest.approx(4, rel=0.08)  # the eighth smallest error of nine
+    task.prepare(splits)  # as a run does that is fine-tuned from this one
+    assert not task.model.widening.any()

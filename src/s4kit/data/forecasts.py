@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from s4kit.data import fingerprints
@@ -82,9 +83,8 @@ class Forecasts(Spelling):
 
         def windows(first: Ints, end: Ints, most: int | None) -> Windows:
             origins = usable_origins(panel.known, starts, first, end, lookback, horizon)
-            if most and (count := max(1, most // targets)) < len(origins):
-                origins = origins[np.linspace(0, len(origins) - 1, count).round().astype(int)]
-            return Windows(values, moments, starts, end, origins, targets, lookback, horizon)
+            found = Windows(values, moments, starts, end, origins, targets, lookback, horizon)
+            return found.thinned(most) if most else found
 
         parts = (
             windows(starts + np.clip(trained // 2, 1, lookback), cuts[0], None),
@@ -102,6 +102,7 @@ class Forecasts(Spelling):
             date=panel.columns.date,
             ids=tuple(map(id_text, panel.ids)),
             moments=tuple(moments.flatten().tolist()),
+            to_come=0 if panel.times is None or self.split_ends else int(_steps(panel)[1].sum()),
         )
         log.info("%s", _summary(panel, timing, lookback, horizon))
         schema = Schema(
@@ -138,10 +139,8 @@ class Forecasts(Spelling):
         if panel.times is None and not self.split_ends:  # nothing says how the groups line up
             shares = 1 - self.val_split - self.test_split, 1 - self.test_split, 1
             return [panel.edges[:-1] + (lengths * share + 1e-6).astype(int) for share in shares]
-        steps = np.arange(panel.edges[-1]) + np.repeat(panel.offsets - panel.edges[:-1], lengths)
-        span = int(steps.max()) + 1
-        # Rows that only give the dates to come would take the place of the test split.
-        steps = steps[steps <= steps[panel.known].max()] if panel.known.any() else steps
+        steps, to_come = _steps(panel)
+        span, steps = int(steps.max()) + 1, steps[~to_come]  # which would fill the test split
         if self.split_ends and span <= self.split_ends[1]:
             raise ValueError(
                 f"{path} is too short: {span:,} steps, for splits at {self.split_ends}"
@@ -151,6 +150,13 @@ class Forecasts(Spelling):
         ranks += [len(steps) - count for count in held]
         ends = self.split_ends or np.append(np.sort(steps), span)[ranks]
         return [panel.edges[:-1] + np.clip(end - panel.offsets, 0, lengths) for end in ends]
+
+
+def _steps(panel: Panel) -> tuple[Ints, NDArray[np.bool_]]:
+    """Each row's place in time, and whether it is after every known target."""
+    shifts = np.repeat(panel.offsets - panel.edges[:-1], np.diff(panel.edges))
+    steps = np.arange(panel.edges[-1]) + shifts
+    return steps, steps > (steps[panel.known] if panel.known.any() else steps).max()
 
 
 def _strongest_period(series: Tensor) -> int:

@@ -1,7 +1,7 @@
 """A table's series as windows of a past and a future."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,9 +32,18 @@ class Windows:
     targets: int
     lookback: int
     horizon: int
+    thinning: float = 1.0  # how many of the split's origins each of these stands for
 
     def __len__(self) -> int:
         return len(self.origins) * self.targets
+
+    def thinned(self, most: int) -> Windows:
+        """At most about that many, evenly spread."""
+        before, count = len(self.origins), max(1, most // self.targets)
+        if count >= before:
+            return self
+        kept = np.linspace(0, before - 1, count).round().astype(int)
+        return replace(self, origins=self.origins[kept], thinning=before / count)
 
     def __getitem__(self, indices: Tensor) -> Batch:
         starts, ends, origins = map(torch.from_numpy, (self.starts, self.ends, self.origins))

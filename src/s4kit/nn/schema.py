@@ -49,3 +49,4 @@ class Timing:
     id: tuple[str, ...] | str | None  # the columns that name a series
     ids: tuple[str, ...]
     moments: tuple[float, ...]  # flattened (ids or 1, 2, channels): means and deviations
+    to_come: int = 0  # rows after the last known target, which the shares of the splits left out

@@ -167,7 +167,7 @@ class StateSpace(nn.Module, ABC):
         if torch.compiler.is_compiling() or not (torch.is_grad_enabled() and self.D.is_cpu):
             return self.discrete(rate)  # a GPU's cache cannot be verified
         replaced = PARTS.keys() - self._parameters.keys()  # by a parametrization, or by pruning
-        is_plain = replaced == (set() if self.rank else {"P"})
+        is_plain = not self._modules and replaced == (set() if self.rank else {"P"})
         if not (is_plain and fuses(backend_for(self.D), self.rank)):  # slow has second derivatives
             return self.discrete(rate)
         self._cache.verify()

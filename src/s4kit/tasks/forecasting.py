@@ -61,6 +61,7 @@ class Forecasting(Task):
         reach = usual.quantiles(torch.zeros(usual.size), INTERVAL[1:])  # in units of its `std`
         model.linear_error.copy_(fit.error / reach.item())
         model.optimism.fill_(fit.optimism)
+        model.trust.fill_(1)  # a fine-tuned run has loaded another network's
         if val is None:
             log.warning("With no validation split, nothing keeps the intervals from shrinking.")
 
@@ -84,10 +85,11 @@ class Forecasting(Task):
 
         trust.zero_()
         # The targets of one table count for more than one series, and less than as many.
-        stretches = 1 + count // (model.horizon * math.isqrt(len(model.schema.target_names)))
-        for outputs, caution in [(slice(1), CAUTION), (slice(1, None), SPREAD_CAUTION)][
-            : head.size
-        ]:
+        span = model.horizon * math.isqrt(len(model.schema.target_names))
+        windows = round(count * getattr(splits.val, "thinning", 1))
+        stretches = min(1 + windows // span, count)
+        parts = (slice(1), CAUTION), (slice(1, None), SPREAD_CAUTION)
+        for outputs, caution in parts[: head.size]:
             trust[outputs] = proven_share(partial(losses, outputs), stretches, caution)
 
     def _design(self, windows: Examples) -> Design:

@@ -18,7 +18,7 @@ SCORED_ROWS = 500  # of a fold
 
 
 class Design(NamedTuple):
-    """Windows in the order of time, each less its level, and in its series' deviations."""
+    """Windows by id and then by time, each less its level, and in its series' deviations."""
 
     past: Tensor  # (windows, lookback)
     future: Tensor  # (windows, horizon), NaN where missing
@@ -90,7 +90,7 @@ def _ridge(design: Design) -> Ridge:
 
 
 def _folds(train: Design, rough: Tensor, overlap: int) -> list[tuple[Ridge, Design]]:
-    """Stretches of time, each with a fit that saw none of its future. `rough` fills in gaps."""
+    """Stretches of the windows, each with a fit that saw none of its future. `rough` fills in gaps."""
     filled = train._replace(future=train.future.where(train.future.isfinite(), train.past @ rough))
     rows, folds = torch.arange(len(train.past)), []
     for held in rows.tensor_split(min(FOLDS, len(rows))):

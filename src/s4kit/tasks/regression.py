@@ -36,6 +36,10 @@ class Regression(Task):
         self.model = Regressor(network, likelihood)
 
     @override
+    def prepare(self, splits: Splits) -> None:
+        self.model.widening.zero_()  # a fine-tuned run has loaded another network's
+
+    @override
     def calibrate(self, splits: Splits) -> None:
         """Widen the intervals until they hold what a conformal one would of a small validation."""
         model, count = self.model, len(splits.val)

@@ -48,8 +48,16 @@ def is_other_data(
     saved, path = checkpoint.schema.get("fingerprint"), config["dataset"].get("path")
     if not found.fingerprint or found.fingerprint == saved:
         return False
+    # In a checkpoint without a fingerprint, a table's splits shared out the rows to come too.
+    is_cut_elsewhere = not saved and bool(found.timing.get("to_come"))
     if settings.new_data or {"dataset.path", "dataset._target_"} & {*changes(checkpoint, config)}:
-        return bool(saved)
+        return bool(saved) or is_cut_elsewhere
+    if is_cut_elsewhere:
+        raise ConfigError(
+            f"{source} split {path} with its last rows, which have no target. They are now left "
+            "out, so the held-out part would hold trained examples. Start a new run, or go on "
+            "regardless with train.new_data=true."
+        )
     if saved:
         raise ConfigError(
             f"the data in {path or config['data_dir']} is not what {source} was trained on, so its "

@@ -11,7 +11,7 @@ from s4kit.nn.model import SequenceModel
 
 
 class Regressor(nn.Module):
-    """Answers in the targets' own units. To stream, give `head` the `widened` steps of `network`."""
+    """Answers in the targets' units. To stream, give `head` the `widened` steps of `network`."""
 
     widening: Tensor  # (head.size), added to the outputs from which quantiles are read
 

@@ -90,7 +90,7 @@ def _ridge(design: Design) -> Ridge:
 
 
 def _folds(train: Design, rough: Tensor, overlap: int) -> list[tuple[Ridge, Design]]:
-    """Stretches of the windows, each with a fit that saw none of its future. `rough` fills in gaps."""
+    """Stretches of windows, each with a fit that saw none of its future. `rough` fills gaps."""
     filled = train._replace(future=train.future.where(train.future.isfinite(), train.past @ rough))
     rows, folds = torch.arange(len(train.past)), []
     for held in rows.tensor_split(min(FOLDS, len(rows))):

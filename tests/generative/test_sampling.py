@@ -283,3 +283,18 @@ def test_a_users_layer_may_keep_its_batch_on_any_axis():
     model = models.model(Stack(5, 2, OwnLayer))
     samples = generate(model, n_samples=3, l_sample=9, prompt=torch.tensor([1, 2, 3]))
     assert_close(samples.log_likelihood.float(), model.log_prob(samples.values)[:, 3:].sum(1))
+
+
+def test_prompts_of_unequal_length_do_not_rely_on_a_users_layer_heeding_its_mask():
+    model = models.model(Stack(5, 2, OwnLayer))
+    samples = generate(model, l_sample=9, prompt=[torch.tensor([1]), torch.tensor([2, 3, 4, 5])])
+    assert_close(samples.log_likelihood[0].float(), model.log_prob(samples.values)[0, 1:].sum())
+
+
+def test_a_layer_that_cannot_stream_is_named():
+    class Still(torch.nn.Identity):
+        def forward(self, x, mask, rate):
+            return x
+
+    with pytest.raises(ValueError, match="Still cannot stream or generate"):
+        generate(models.model(Stack(5, 1, Still)))

@@ -9,7 +9,8 @@ from torch.testing import assert_close
 
 import s4kit
 from s4kit.data import Forecasts, Store
-from s4kit.tasks import forecasting, linear_forecast, ridge
+from s4kit.data.panel import Spelling
+from s4kit.tasks import forecasting, linear_forecast, outlook, ridge
 from s4kit.tasks.evidence import proven_share
 
 from .conftest import train
@@ -306,3 +307,13 @@ def test_a_checkpoint_whose_splits_held_the_rows_to_come_is_not_scored(tmp_path,
     evaluation = "eval", f"train.ckpt={run.last}", f"hydra.run.dir={tmp_path}/eval"
     assert "which have no target" in refused(*evaluation)
     assert s4kit.load(run.last).horizon == 7
+
+
+def test_days_on_which_a_shop_is_always_closed_get_no_forecast(tmp_path):
+    frame = pd.DataFrame({"day": DAYS, "x": sales()})[:-3]
+    shops = {"open": frame, "closed": frame[frame["day"].dt.day_name() != "Sunday"]}
+    pd.concat(shops, names=["shop"]).reset_index(0).to_csv(path := tmp_path / "t.csv", index=False)
+    model = prepared(path)[1].model.eval()
+    _, *rows = outlook.forecast(model, path, [0.1, 0.9], Spelling()).rows
+    empty = [(shop, pd.Timestamp(day).day_name()) for day, shop, _, x, *_ in rows if np.isnan(x)]
+    assert (len(rows), empty) == (14, [("closed", "Sunday")])

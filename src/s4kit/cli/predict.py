@@ -62,7 +62,7 @@ def predict(arguments: Sequence[str]) -> None:
     for path, content in (out, as_csv(rows)), (picture, drawing.getvalue()):
         with replacing(path) as file:
             file.write(content)
-    print(f"Saved {len(rows) - 1:,} rows in {out}, and a plot in {picture}")
+    print(f"Saved the predictions in {out}, and a plot in {picture}")
 
 
 def _predictions(model: nn.Module, source: Path, options: Options) -> Predictions:

@@ -146,7 +146,14 @@ class Stack(nn.Module):
         return self._stream("step", x, state, mask, rate)
 
     def initial_state(self, batch: int) -> StackState:
-        return tuple(block.layer.initial_state(batch) for block in self.blocks)  # type: ignore[operator, union-attr]
+        layers: list[Any] = [block.layer for block in self.blocks]
+        for layer in layers:
+            if not hasattr(layer, "initial_state"):
+                raise ValueError(
+                    f"{type(layer).__name__} cannot stream or generate: give it initial_state, "
+                    "scan and step, or train it with callbacks.samples=null"
+                )
+        return tuple(layer.initial_state(batch) for layer in layers)
 
     def _stream(
         self, view: str, x: Tensor, state: StackState | None, mask: Tensor | None, rate: float

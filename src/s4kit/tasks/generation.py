@@ -17,7 +17,7 @@ from s4kit.nn.sampler import Sampler
 from s4kit.ssm.options import choose, counting
 from s4kit.tasks.media import Medium, Prompt
 from s4kit.tasks.samples import Samples
-from s4kit.tasks.sampling import continuations
+from s4kit.tasks.sampling import continuations, has_own_parts
 
 USUAL_COUNT, MAX_COUNT = 8, 2**20
 
@@ -84,6 +84,8 @@ def generate(
         )
     require_memory(16 * count * length, "the samples", "Lower n_samples or l_sample.")
     prompts, classes = _dealt(prompts, count), _dealt(classes, count)
+    if longest > min(map(len, prompts)) and has_own_parts(model):
+        n_batch = 1  # so that no prompt is padded
 
     batches = [slice(first, first + n_batch) for first in range(0, count, n_batch)]
     steps = sum(length - min(map(len, prompts[rows])) for rows in batches)

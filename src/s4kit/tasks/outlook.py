@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 lazy from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from s4kit.data.interval import Interval
+from s4kit.data.interval import DAY, Interval
 from s4kit.data.panel import Panel, Spelling, read_panel
 from s4kit.data.series_ids import id_text
 from s4kit.data.windows import Windows, group_moments, with_calendar
@@ -28,6 +28,7 @@ from s4kit.tasks.prediction import (
 log = logging.getLogger(__name__)
 
 BATCH = 512
+WEEKS_TO_TELL = 6  # with fewer, a time of the week may lack values by chance
 
 
 @torch.no_grad()
@@ -41,6 +42,9 @@ def forecast(
     panel = read_panel(path, spelling, targets, timing.inputs, interval, usual_date=timing.date)
     windows = _last_windows(model, panel, path)
     values, pasts = _estimate(model, windows, shares, panel, path)
+    if (closed := _closed(panel, windows.origins, horizon)).any():
+        log.warning("Times of the week at which %s never has a value get no forecast.", path)
+        values = values.masked_fill(closed.repeat_interleave(len(targets), 0), torch.nan)
 
     lasts = _last_times(panel, windows.origins)
     interval = panel.interval or Interval(1, "number")
@@ -89,6 +93,21 @@ def _estimate(
         log.warning("%d series of %s get no forecast: %s.", few.sum(), path, cause)
     first = windows[torch.arange(min(len(windows), MOST_PANELS))].inputs
     return values.where(~few[:, None], torch.nan), first[:, -4 * model.horizon :, 0]
+
+
+def _closed(panel: Panel, origins: Any, horizon: int) -> Tensor:
+    """(groups, horizon): the steps like a shop's Sundays or nights, of which nothing was learnt."""
+    interval, starts = panel.interval, panel.edges[:-1]
+    if interval is None or interval.unit != "second" or 7 * DAY % interval.count:
+        return torch.zeros(len(origins), horizon, dtype=torch.bool)
+    week, rows = int(7 * DAY // interval.count), np.flatnonzero(panel.known)
+    groups = np.searchsorted(starts, rows, side="right") - 1
+    seen = np.zeros((len(origins), horizon + 1), bool)  # the last is for the rest of the week
+    seen[groups, np.minimum((rows - origins[groups]) % week, horizon)] = True
+    firsts = origins.copy()
+    np.minimum.at(firsts, groups, rows)
+    is_long = origins - firsts >= WEEKS_TO_TELL * week
+    return torch.from_numpy(~seen[:, np.arange(horizon) % week] & is_long[:, None])
 
 
 def _last_windows(model: Forecaster, panel: Panel, path: Path) -> Windows:

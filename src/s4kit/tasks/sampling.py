@@ -53,6 +53,11 @@ def continuations(
         yield chosen.T, scores.T
 
 
+def has_own_parts(model: Autoregressive) -> bool:
+    """A user's layer may keep its batch on any axis of its state, and may pass over its mask."""
+    return not all(type(m).__module__.startswith(("s4kit.", "torch.")) for m in model.modules())
+
+
 def _drawer(
     model: Autoregressive, symbol: Tensor, state: Any, sampler: Sampler, steps: int
 ) -> Drawer:
@@ -78,9 +83,7 @@ def _absorb(
     model: Autoregressive, prompts: Sequence[Tensor], labels: Tensor | None
 ) -> tuple[Tensor, State]:
     """`_read`, once for the rows that share a prompt and a label."""
-    # A user's own layer may keep its batch on any axis of its state.
-    is_ours = all(type(m).__module__.startswith(("s4kit.", "torch.")) for m in model.modules())
-    if not (is_ours and any(map(len, prompts))):
+    if has_own_parts(model) or not any(map(len, prompts)):
         return _read(model, prompts, labels)
     classes = [None] * len(prompts) if labels is None else labels.tolist()
     firsts: dict[tuple[int, int | None], int] = {}

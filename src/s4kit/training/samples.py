@@ -25,6 +25,11 @@ class SampleSaver(Callback):
         self.l_sample = None if l_sample is None else counting("l_sample", l_sample)
 
     @override
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if isinstance(model := cast(TaskModule, pl_module).task.model, Autoregressive):
+            model.initial_state(1)  # a layer that cannot stream says so before any training
+
+    @override
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = cast(TaskModule, pl_module)
         model, schema = module.task.model, module.schema

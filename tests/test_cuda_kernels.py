@@ -238,12 +238,15 @@ def test_recurrence(kernels, length, modes, rank, channels, masked):
 @pytest.mark.parametrize(
     ("batch", "width", "channels", "outputs"), [(1, 1, 1, 1), (5, 35, 1, 7), (8, 6, 2, 6)]
 )
-def test_block_step(kernels, batch, width, channels, outputs):
+@pytest.mark.parametrize("masked", [False, True])
+def test_block_step(kernels, batch, width, channels, outputs, masked):
+    live = torch.arange(batch) % 3 != (1 if masked else 3)
     u = kernels.random(batch, width)
     system = discrete_system(kernels, batch, width, 9, 1, channels)
     weight, bias = kernels.random(2 * outputs, channels * width), kernels.random(2 * outputs)
-    y, state = recurrence_truth(u[:, None], *system, torch.ones(batch, 1, dtype=torch.bool))
+    y, state = recurrence_truth(u[:, None], *system, live[:, None])
     truth = F.glu(F.linear(F.gelu(y.flatten(1)), weight, bias)), state
     results = [*map(kernels.blank, truth)]
-    kernels.module.block_step(*map(kernels.put, (u, *system, weight, bias)), *results, None)
+    mask = live.to(results[0].device) if masked else None
+    kernels.module.block_step(*map(kernels.put, (u, *system, weight, bias)), *results, mask)
     kernels.assert_close(results, truth)

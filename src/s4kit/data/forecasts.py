@@ -140,7 +140,8 @@ class Forecasts(Spelling):
             shares = 1 - self.val_split - self.test_split, 1 - self.test_split, 1
             return [panel.edges[:-1] + (lengths * share + 1e-6).astype(int) for share in shares]
         steps, to_come = _steps(panel)
-        span, steps = int(steps.max()) + 1, steps[~to_come]  # which would fill the test split
+        span = int(steps.max()) + 1
+        steps = steps[~to_come]  # rows that only give the dates to come would fill the test split
         if self.split_ends and span <= self.split_ends[1]:
             raise ValueError(
                 f"{path} is too short: {span:,} steps, for splits at {self.split_ends}"
